@@ -1,0 +1,129 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lamina/abi/rewrite.h"
+#include "lamina/hooks/quantization.hpp"
+#include "lamina/node.hpp"
+
+namespace lamina {
+
+// An attribute of a node that a rewrite adds: {"axis", 1}, {"alpha", 0.5F}, {"mode", "edge"}.
+class Attribute {
+ public:
+  Attribute(const char* name, std::vector<int64_t> values)
+      : name_(name), kind_(LAMINA_ATTRIBUTE_INTS), ints_(std::move(values)) {}
+  Attribute(const char* name, std::vector<float> values)
+      : name_(name), kind_(LAMINA_ATTRIBUTE_FLOATS), floats_(std::move(values)) {}
+  Attribute(const char* name, const Dims& values)
+      : Attribute(name, std::vector<int64_t>(values.begin(), values.end())) {}
+  template <class Integer>
+  requires std::is_integral_v<Integer> Attribute(const char* name, Integer value)
+      : Attribute(name, std::vector<int64_t>{static_cast<int64_t>(value)}) {}
+  Attribute(const char* name, float value) : Attribute(name, std::vector<float>{value}) {}
+  Attribute(const char* name, std::string value)
+      : name_(name), kind_(LAMINA_ATTRIBUTE_STRINGS), string_(std::move(value)) {}
+
+  // Valid while this stays where it is.
+  lamina_attribute abi() const {
+    string_pointer_ = string_.c_str();
+    const size_t count = kind_ == LAMINA_ATTRIBUTE_STRINGS ? 1 : ints_.size() + floats_.size();
+    return {sizeof(lamina_attribute), kind_,          name_,            static_cast<int64_t>(count),
+            ints_.data(),             floats_.data(), &string_pointer_, nullptr};
+  }
+
+ private:
+  const char* name_;
+  lamina_attribute_kind kind_;
+  std::vector<int64_t> ints_;
+  std::vector<float> floats_;
+  std::string string_;
+  mutable const char* string_pointer_ = nullptr;
+};
+
+// A node to add. An empty Tensor stands for an absent input.
+struct NewNode {
+  const char* domain;
+  const char* type;
+  int opset;
+  std::vector<Tensor> inputs;
+  std::vector<Attribute> attributes = {};
+  int output_count = 1;
+  Node inherits = {};  // Lends those of its attributes that `attributes` does not name.
+};
+
+// A rewrite is a struct with `static constexpr Id anchor`, `static constexpr const char* name` and
+// `static bool apply(const Node& anchor, Editor& graph)`, which returns false to leave all as it was.
+class Editor {
+ public:
+  explicit Editor(const lamina_editor& editor) : editor_(editor) {}
+
+  // Empty for constants and the model's inputs; is() of an empty Node is false.
+  Node producer(const Tensor& tensor) const {
+    return editor_.producer(editor_.context, tensor.abi());
+  }
+  bool is_shared(const Tensor& tensor) const {
+    return editor_.is_shared(editor_.context, tensor.abi());
+  }
+
+  template <class T>
+  Tensor constant(const Dims& shape, const std::vector<T>& values) {
+    const lamina_tensor described = constant_of(shape, values);
+    const lamina_tensor* added = nullptr;
+    check(editor_.add_constant(editor_.context, &described, &added, &error_));
+    return added;
+  }
+  Tensor constant(const Dims& values) {
+    return constant({values.size()}, std::vector<int64_t>(values.begin(), values.end()));
+  }
+
+  Tensor add(const NewNode& node) { return add_with_outputs(node).at(0); }
+  std::vector<Tensor> add_with_outputs(const NewNode& node) {
+    std::vector<const lamina_tensor*> inputs;
+    for (const Tensor& input : node.inputs) inputs.push_back(input.abi());
+    std::vector<lamina_attribute> own;
+    for (const Attribute& attribute : node.attributes) own.push_back(attribute.abi());
+    std::vector<const lamina_attribute*> attributes;
+    for (const lamina_attribute& attribute : own) attributes.push_back(&attribute);
+    if (node.inherits) inherit(*node.inherits.abi(), attributes);
+
+    lamina_node described{};
+    described.size = sizeof described;
+    described.domain = node.domain;
+    described.type = node.type;
+    described.opset = node.opset;
+    described.input_count = static_cast<int32_t>(inputs.size());
+    described.inputs = inputs.data();
+    described.attribute_count = static_cast<int32_t>(attributes.size());
+    described.attributes = attributes.data();
+    described.output_count = node.output_count;
+    std::vector<const lamina_tensor*> outputs(static_cast<size_t>(node.output_count));
+    check(editor_.add_node(editor_.context, &described, outputs.data(), &error_));
+    return {outputs.begin(), outputs.end()};
+  }
+
+  // Returns true, so that a rewrite can end with it.
+  bool replace(int output, const Tensor& replacement) {
+    check(editor_.replace_output(editor_.context, output, replacement.abi(), &error_));
+    return true;
+  }
+
+ private:
+  static void inherit(const lamina_node& from, std::vector<const lamina_attribute*>& attributes) {
+    for (int i = 0; i < from.attribute_count; ++i) {
+      bool named = false;
+      for (const lamina_attribute* own : attributes) {
+        named = named || std::strcmp(own->name, from.attributes[i]->name) == 0;
+      }
+      if (!named) attributes.push_back(from.attributes[i]);
+    }
+  }
+  void check(lamina_status status) const { require(status == LAMINA_OK, error_.text); }
+
+  const lamina_editor& editor_;
+  lamina_error error_{};
+};
+
+}  // namespace lamina

@@ -1,0 +1,81 @@
+// The C++ wrapper. A layer is a struct with an `id`, a constructor from a Node, and these members,
+// of which it needs only the first two:
+//
+//   void shape(Shapes&) const                      hooks/shape.hpp
+//   void run(const Tile&) const                    tile.hpp; also run_int8 and run_int16
+//   void quantization(Roles&) const                hooks/quantization.hpp; also constants
+//   void dataflow(Dataflow&) const                 hooks/dataflow.hpp; also range and merge
+//   void scratch(Scratch&) const                   hooks/scratch.hpp; also kept
+//   void traits(Traits&) const                     hooks/traits.hpp
+//   void prepare(Host&)                            hooks/prepare.hpp
+//   Cost cost(int pass, const Dims& extents) const hooks/cost.hpp
+//   static constexpr const char* examples[]        abi/examples.h
+//
+// A function of one float is shorter still: see pointwise.hpp. For rewrites see hooks/rewrite.hpp.
+#pragma once
+
+#include <vector>
+
+#include "lamina/arithmetic.hpp"
+#include "lamina/detail/adapter.hpp"
+#include "lamina/epilogue.hpp"
+
+namespace lamina::detail {
+
+// Hidden, so that each library has its own whatever flags it was built with.
+struct __attribute__((visibility("hidden"))) Library {
+  static Library& instance() {
+    static Library library;
+    return library;
+  }
+
+  template <class... Parts>
+  bool add() {
+    (add_one<Parts>(), ...);
+    return true;
+  }
+
+  lamina_plugin describe(const char* name, const char* version) const {
+    return {sizeof(lamina_plugin), LAMINA_ABI_VERSION, name, version,
+            static_cast<int32_t>(layers.size()), layers.data(), extension};
+  }
+
+ private:
+  template <class Part>
+  void add_one() {
+    if constexpr (requires { Part::anchor; }) {
+      rewrites.push_back(describe_rewrite<Part>());
+    } else if constexpr (std::is_base_of_v<Pointwise, Part>) {
+      layers.push_back(LayerAdapter<PointwiseLayer<Part>>::describe());
+    } else {
+      layers.push_back(LayerAdapter<Part>::describe());
+    }
+  }
+
+  static const void* extension(const char* name) {
+    const std::vector<const lamina_rewrite*>& all = instance().rewrites;
+    static const lamina_rewrites list{sizeof list, static_cast<int32_t>(all.size()), all.data()};
+    return std::string_view(name) == LAMINA_EXTENSION_REWRITES ? &list : nullptr;
+  }
+
+  std::vector<const lamina_layer*> layers;
+  std::vector<const lamina_rewrite*> rewrites;
+};
+
+}  // namespace lamina::detail
+
+// Once per library: its name, its version, and its layers and rewrites.
+#define LAMINA_PLUGIN(name, version, ...)                                                  \
+  LAMINA_EXPORT const lamina_plugin* lamina_plugin_entry() {                               \
+    static const lamina_plugin plugin = [] {                                               \
+      ::lamina::detail::Library& library = ::lamina::detail::Library::instance();          \
+      library.add<__VA_ARGS__>();                                                          \
+      return library.describe(name, version);                                              \
+    }();                                                                                   \
+    return &plugin;                                                                        \
+  }
+
+// For a library of several files: adds this file's layers and rewrites. Once per file.
+#define LAMINA_REGISTER(...)                          \
+  [[maybe_unused]] static const bool lamina_registered = \
+      ::lamina::detail::Library::instance().add<__VA_ARGS__>();

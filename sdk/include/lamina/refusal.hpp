@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdio>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "lamina/dims.hpp"
+#include "lamina/dtype.hpp"
+
+namespace lamina {
+
+// Thrown by a layer's constructor, it declines the node, and the next plugin is asked. Thrown by
+// another hook, it is an error. Either way the user reads the text.
+class Refusal : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+namespace detail {
+
+template <class Part>
+void append(std::string& out, const Part& part) {
+  if constexpr (std::is_same_v<Part, Dims>) {
+    out += '[';
+    for (int axis = 0; axis < part.size(); ++axis) {
+      out += (axis == 0 ? "" : ", ") + std::to_string(part[axis]);
+    }
+    out += ']';
+  } else if constexpr (std::is_enum_v<Part>) {
+    out += name_of(part);
+  } else if constexpr (std::is_floating_point_v<Part>) {
+    char digits[32];
+    std::snprintf(digits, sizeof digits, "%g", static_cast<double>(part));
+    out += digits;
+  } else if constexpr (std::is_integral_v<Part>) {
+    out += std::to_string(part);
+  } else {
+    out += std::string_view(part);
+  }
+}
+
+}  // namespace detail
+
+// Joins text, numbers, shapes and types.
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::string joined;
+  (detail::append(joined, parts), ...);
+  return joined;
+}
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... reason) {
+  throw Refusal(text(reason...));
+}
+
+// require(x.rank() == 4, "the input must have 4 axes, but it is ", x.shape());
+template <class... Parts>
+void require(bool condition, const Parts&... reason) {
+  if (!condition) [[unlikely]] {
+    refuse(reason...);
+  }
+}
+
+}  // namespace lamina
