@@ -27,7 +27,9 @@ struct Epilogue {
         Grid<T>(fused->sum_scale, fused->sum_zero_point).clamped(fused->sum_low, fused->sum_high);
   }
 
-  T clamp(T q) const { return static_cast<T>(q < grid.low ? grid.low : q > grid.high ? grid.high : q); }
+  T clamp(T q) const {
+    return static_cast<T>(q < grid.low ? grid.low : q > grid.high ? grid.high : q);
+  }
   T add(T q, T residual) const {
     return static_cast<T>(lamina_add(q - addend_zero_point, addend_multiplier,
                                      residual - residual_zero_point, residual_multiplier,

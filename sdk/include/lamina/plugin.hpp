@@ -36,8 +36,13 @@ struct __attribute__((visibility("hidden"))) Library {
   }
 
   lamina_plugin describe(const char* name, const char* version) const {
-    return {sizeof(lamina_plugin), LAMINA_ABI_VERSION, name, version,
-            static_cast<int32_t>(layers.size()), layers.data(), extension};
+    return {sizeof(lamina_plugin),
+            LAMINA_ABI_VERSION,
+            name,
+            version,
+            static_cast<int32_t>(layers.size()),
+            layers.data(),
+            extension};
   }
 
  private:
@@ -65,17 +70,17 @@ struct __attribute__((visibility("hidden"))) Library {
 }  // namespace lamina::detail
 
 // Once per library: its name, its version, and its layers and rewrites.
-#define LAMINA_PLUGIN(name, version, ...)                                                  \
-  LAMINA_EXPORT const lamina_plugin* lamina_plugin_entry() {                               \
-    static const lamina_plugin plugin = [] {                                               \
-      ::lamina::detail::Library& library = ::lamina::detail::Library::instance();          \
-      library.add<__VA_ARGS__>();                                                          \
-      return library.describe(name, version);                                              \
-    }();                                                                                   \
-    return &plugin;                                                                        \
+#define LAMINA_PLUGIN(name, version, ...)                                         \
+  LAMINA_EXPORT const lamina_plugin* lamina_plugin_entry() {                      \
+    static const lamina_plugin plugin = [] {                                      \
+      ::lamina::detail::Library& library = ::lamina::detail::Library::instance(); \
+      library.add<__VA_ARGS__>();                                                 \
+      return library.describe(name, version);                                     \
+    }();                                                                          \
+    return &plugin;                                                               \
   }
 
 // For a library of several files: adds this file's layers and rewrites. Once per file.
-#define LAMINA_REGISTER(...)                          \
+#define LAMINA_REGISTER(...)                             \
   [[maybe_unused]] static const bool lamina_registered = \
       ::lamina::detail::Library::instance().add<__VA_ARGS__>();

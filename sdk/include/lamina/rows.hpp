@@ -59,9 +59,10 @@ void for_each_row(Visit&& visit, const View<T>&... views) {
   if (nest.extent.back() == 0) return;
   for_each_index(nest.extent.slice(0, nest.extent.size() - 1), [&](const Dims& index) {
     [&]<size_t... v>(std::index_sequence<v...>) {
-      visit(nest.extent.back(), Row<T>{views.data() + dot(index, nest.strides[v].begin()),
-                                       nest.strides[v].back()}...);
-    }(std::index_sequence_for<T...>{});
+      visit(nest.extent.back(),
+            Row<T>{views.data() + dot(index, nest.strides[v].begin()), nest.strides[v].back()}...);
+    }
+    (std::index_sequence_for<T...>{});
   });
 }
 

@@ -2,10 +2,9 @@
  *
  *     lamina_model* model;
  *     lamina_context* context;
- *     if (lamina_model_load("net.lam", NULL, &model) || lamina_context_create(model, 1, &context) ||
- *         lamina_bind_input(context, 0, frame, NULL) ||
- *         lamina_bind_output(context, 0, scores, NULL) || lamina_run(context))
- *       fprintf(stderr, "%s\n", lamina_last_error());
+ *     if (lamina_model_load("net.lam", NULL, &model) || lamina_context_create(model, 1, &context)
+ * || lamina_bind_input(context, 0, frame, NULL) || lamina_bind_output(context, 0, scores, NULL) ||
+ * lamina_run(context)) fprintf(stderr, "%s\n", lamina_last_error());
  *
  * A model never changes after loading, and serves any number of contexts on any threads. A context
  * is used by one thread at a time. A run allocates nothing, and touches no byte of the caller's
@@ -46,7 +45,7 @@ typedef struct lamina_io {
   uint32_t size;
   const char* name;
   lamina_dtype dtype;
-  lamina_shape shape; /* An upper bound, where the data decide an output's size. */
+  lamina_shape shape;               /* An upper bound, where the data decide an output's size. */
   int64_t strides[LAMINA_MAX_RANK]; /* In bytes, of the dense buffer that is the default. */
   int64_t bytes;
   /* The integers that are, or lie behind, the values: real = scale * (q - zero_point). They are
@@ -67,8 +66,8 @@ LAMINA_EXPORT lamina_status lamina_context_create(const lamina_model* model, int
                                                   lamina_context** context);
 LAMINA_EXPORT void lamina_context_free(lamina_context* context);
 
-/* `strides` has one entry per axis, in bytes, for a pitched or interleaved buffer; NULL means dense.
- * A buffer stays bound, and the caller's, until another is. Binding NULL unbinds. */
+/* `strides` has one entry per axis, in bytes, for a pitched or interleaved buffer; NULL means
+ * dense. A buffer stays bound, and the caller's, until another is. Binding NULL unbinds. */
 LAMINA_EXPORT lamina_status lamina_bind_input(lamina_context* context, int32_t index,
                                               const void* data, const int64_t* strides);
 LAMINA_EXPORT lamina_status lamina_bind_output(lamina_context* context, int32_t index, void* data,

@@ -19,12 +19,13 @@ struct SlidingWindow {
     const auto pads = node.attribute("pads", std::vector<int64_t>(2 * static_cast<size_t>(rank)));
     const std::string auto_pad = node.attribute("auto_pad", "NOTSET");
     const bool same = auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER";
-    require(same || auto_pad == "VALID" || auto_pad == "NOTSET" || auto_pad.empty(), "auto_pad is \"",
-            auto_pad, "\", not NOTSET, SAME_UPPER, SAME_LOWER or VALID");
+    require(same || auto_pad == "VALID" || auto_pad == "NOTSET" || auto_pad.empty(),
+            "auto_pad is \"", auto_pad, "\", not NOTSET, SAME_UPPER, SAME_LOWER or VALID");
     check("kernel_shape", size, rank);
     check("strides", stride, rank);
     check("dilations", dilation, rank);
-    require(std::ssize(pads) == 2 * int64_t{rank}, "pads has ", pads.size(), " values, not ", 2 * rank);
+    require(std::ssize(pads) == 2 * int64_t{rank}, "pads has ", pads.size(), " values, not ",
+            2 * rank);
     for (const int64_t pad : pads) require(pad >= 0 && pad <= limit, "pads holds ", pad);
 
     const bool rounds_up = node.attribute("ceil_mode", false) && !same && auto_pad != "VALID";
@@ -32,12 +33,14 @@ struct SlidingWindow {
       int64_t before = auto_pad == "VALID" ? 0 : pads.begin()[axis];
       int64_t after = auto_pad == "VALID" ? 0 : pads.begin()[rank + axis];
       if (same) {
-        const int64_t covered = (ceil_div(input[axis], stride[axis]) - 1) * stride[axis] + reach(axis);
+        const int64_t covered =
+            (ceil_div(input[axis], stride[axis]) - 1) * stride[axis] + reach(axis);
         const int64_t total = std::max<int64_t>(covered - input[axis], 0);
         before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
         after = total - before;
       }
-      const int64_t slack = input[axis] + before + after - reach(axis) + (rounds_up ? stride[axis] - 1 : 0);
+      const int64_t slack =
+          input[axis] + before + after - reach(axis) + (rounds_up ? stride[axis] - 1 : 0);
       require(slack >= 0, "the kernel spans ", reach(axis), " on axis ", axis + 2,
               ", but the padded input only ", input[axis] + before + after);
       int64_t count = slack / stride[axis] + 1;
@@ -51,7 +54,9 @@ struct SlidingWindow {
 
   int rank() const { return size.size(); }
   int64_t reach(int axis) const { return (size[axis] - 1) * dilation[axis] + 1; }
-  Window along(int axis) const { return {size[axis], stride[axis], dilation[axis], pad_before[axis]}; }
+  Window along(int axis) const {
+    return {size[axis], stride[axis], dilation[axis], pad_before[axis]};
+  }
 
   Dims size, stride, dilation;
   Dims pad_before, pad_after;
@@ -62,10 +67,11 @@ struct SlidingWindow {
   static constexpr int64_t limit = int64_t{1} << 30;
 
   static void check(const char* name, const Dims& values, int rank) {
-    require(values.size() == rank, name, " has ", values.size(), " values, but the input has ", rank,
-            " spatial axes");
+    require(values.size() == rank, name, " has ", values.size(), " values, but the input has ",
+            rank, " spatial axes");
     for (const int64_t value : values) {
-      require(value > 0 && value <= limit, name, " is ", values, ", but each must be from 1 to 2^30");
+      require(value > 0 && value <= limit, name, " is ", values,
+              ", but each must be from 1 to 2^30");
     }
   }
 };

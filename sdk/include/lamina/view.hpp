@@ -7,8 +7,8 @@
 
 namespace lamina {
 
-// A tile's part of one operand. Indices count from the view's own first element; origin() says where
-// that lies in the whole tensor.
+// A tile's part of one operand. Indices count from the view's own first element; origin() says
+// where that lies in the whole tensor.
 template <class T>
 class View {
  public:

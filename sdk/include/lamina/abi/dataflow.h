@@ -9,7 +9,7 @@
 
 typedef int32_t lamina_axis_kind;
 enum {
-  LAMINA_AXIS_PARALLEL = 0, /* Tiles are independent, and write disjoint parts of the outputs. */
+  LAMINA_AXIS_PARALLEL = 0,  /* Tiles are independent, and write disjoint parts of the outputs. */
   LAMINA_AXIS_REDUCTION = 1, /* Slices accumulate; only the last writes the outputs. */
   LAMINA_AXIS_SEQUENTIAL = 2 /* Slices run in order, carry state, and each may write. */
 };
@@ -18,7 +18,7 @@ enum {
 typedef int32_t lamina_merge;
 enum {
   LAMINA_MERGE_NEVER = 0, /* Slices run one after the other, as sums of floats must. */
-  LAMINA_MERGE_ADD = 1, /* Integers only. */
+  LAMINA_MERGE_ADD = 1,   /* Integers only. */
   LAMINA_MERGE_MAX = 2,
   LAMINA_MERGE_MIN = 3,
   LAMINA_MERGE_CUSTOM = 4
@@ -57,7 +57,7 @@ enum { LAMINA_OPERAND_INPUT = 0, LAMINA_OPERAND_OUTPUT = 1, LAMINA_OPERAND_KEPT 
 
 typedef int32_t lamina_access_mode;
 enum {
-  LAMINA_ACCESS_READ = 0, /* Inputs, and kept buffers that an earlier pass wrote. */
+  LAMINA_ACCESS_READ = 0,  /* Inputs, and kept buffers that an earlier pass wrote. */
   LAMINA_ACCESS_WRITE = 1, /* Outputs and kept buffers, each in exactly one pass. */
   /* An input that stays in external memory; see dma.h. Its view is the whole tensor, with `data`
    * NULL unless the kernel can also address it directly. */

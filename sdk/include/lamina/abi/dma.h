@@ -8,8 +8,8 @@
 typedef struct lamina_fetch {
   uint32_t size;
   int32_t input;
-  lamina_box region; /* In the input's own indices. */
-  void* destination; /* Inside one of the tile's scratch buffers. */
+  lamina_box region;               /* In the input's own indices. */
+  void* destination;               /* Inside one of the tile's scratch buffers. */
   int64_t stride[LAMINA_MAX_RANK]; /* Of the destination, in elements; none negative. */
 } lamina_fetch;
 

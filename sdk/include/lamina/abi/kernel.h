@@ -34,7 +34,7 @@ typedef struct lamina_tile {
   const lamina_view* const* inputs;
   const lamina_view* const* outputs;
   const lamina_view* const* kept;
-  const lamina_view* table; /* The epilogue's operands. */
+  const lamina_view* table;    /* The epilogue's operands. */
   const lamina_view* residual; /* Same extents and type as output 0, but strides of its own. */
 
   /* The buffers that the scratch hook asked for, in its order, with arbitrary contents. */

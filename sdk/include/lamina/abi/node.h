@@ -30,7 +30,7 @@ typedef struct lamina_epilogue {
   uint32_t size;
   float low, high; /* Real values; infinite where there is no bound. */
 
-  bool has_table; /* 8-bit only: q becomes the q-th of 256 bytes in the tile's `table`. */
+  bool has_table;    /* 8-bit only: q becomes the q-th of 256 bytes in the tile's `table`. */
   bool has_residual; /* The tile's `residual` is added, as arithmetic.h defines it. */
   /* The rest describes that addition. Scales and zero points are unused in f32. */
   float addend_scale, residual_scale, sum_scale;

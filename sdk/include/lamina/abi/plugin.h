@@ -50,7 +50,7 @@ typedef struct lamina_layer {
 typedef struct lamina_plugin {
   uint32_t size;
   uint32_t abi_version; /* LAMINA_ABI_VERSION */
-  const char* name; /* Artifacts bind their layers to this name, never to a path. */
+  const char* name;     /* Artifacts bind their layers to this name, never to a path. */
   const char* version;
   int32_t layer_count;
   const lamina_layer* const* layers;

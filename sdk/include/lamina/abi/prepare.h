@@ -10,7 +10,7 @@
 
 typedef struct lamina_host {
   uint32_t size;
-  lamina_isa isa; /* Every tile of this state will have the same. */
+  lamina_isa isa;      /* Every tile of this state will have the same. */
   int64_t cache_bytes; /* Of the largest cache that one core has to itself. */
   void* context;
   /* [load] Zeroed memory, aligned to 64 bytes, that Lamina frees after `destroy`. May be NULL. */

@@ -11,13 +11,13 @@
 
 typedef int32_t lamina_role;
 enum {
-  LAMINA_ROLE_OPAQUE = 0, /* Left as it is. So is an input that gets no role. */
+  LAMINA_ROLE_OPAQUE = 0,     /* Left as it is. So is an input that gets no role. */
   LAMINA_ROLE_ACTIVATION = 1, /* One scale and zero point, also if it is a constant. */
   /* A constant with a scale per channel. It is symmetric unless the model came quantized. Lamina
    * proves that each channel's sum of weight * (activation - zero point), with the bias, fits the
    * bias's type. A layer has at most one weight, which multiplies its first activation. */
   LAMINA_ROLE_WEIGHT = 2,
-  LAMINA_ROLE_BIAS = 3, /* One value per channel, at the scale of activation * weight. */
+  LAMINA_ROLE_BIAS = 3,       /* One value per channel, at the scale of activation * weight. */
   LAMINA_ROLE_OUTPUT_BIAS = 4 /* At the scale of output 0, without its zero point. */
 };
 
@@ -38,8 +38,8 @@ typedef struct lamina_input_role {
 typedef int32_t lamina_scale_rule;
 enum {
   LAMINA_SCALE_CALIBRATED = 0, /* Also for an f32 output that gets no rule. */
-  LAMINA_SCALE_SAME = 1, /* The output and all activations share one scale and zero point. */
-  LAMINA_SCALE_FIXED = 2 /* It covers `low` to `high`, unless the model came with its own. */
+  LAMINA_SCALE_SAME = 1,       /* The output and all activations share one scale and zero point. */
+  LAMINA_SCALE_FIXED = 2       /* It covers `low` to `high`, unless the model came with its own. */
 };
 
 typedef struct lamina_output_rule {
@@ -55,8 +55,8 @@ typedef struct lamina_quantization_summary {
   uint32_t size;
   /* Precisions that this node cannot take although the layer has the kernel, as 1 << precision. */
   uint32_t excluded_precisions;
-  /* Channel c of output 0, along `output_channel_axis`, is bias[c] plus a function that is linear in
-   * the weight's channel c. Lamina may then fold affine layers into both, and correct them. */
+  /* Channel c of output 0, along `output_channel_axis`, is bias[c] plus a function that is linear
+   * in the weight's channel c. Lamina may then fold affine layers into both, and correct them. */
   bool linear;
   int32_t output_channel_axis;
   /* Tensors inside the layer, which its f32 kernel shows to the tile's observer. */

@@ -8,14 +8,14 @@
 #define LAMINA_EXTENSION_TRAITS "lamina.traits/1"
 
 enum {
-  /* Each output element is one and the same function of the (broadcast) input elements at its place.
-   * The layer accepts any shape, since Lamina tabulates it by running it on a ramp. */
+  /* Each output element is one and the same function of the (broadcast) input elements at its
+   * place. The layer accepts any shape, since Lamina tabulates it by running it on a ramp. */
   LAMINA_TRAIT_POINTWISE = 1 << 0,
   /* Output 0 may overwrite an input that has its shape, element size and strides. */
   LAMINA_TRAIT_IN_PLACE = 1 << 1,
-  LAMINA_TRAIT_CLAMP = 1 << 2, /* Output 0 is `input`, limited to `low` and `high`. */
+  LAMINA_TRAIT_CLAMP = 1 << 2,  /* Output 0 is `input`, limited to `low` and `high`. */
   LAMINA_TRAIT_AFFINE = 1 << 3, /* Output 0 is `input` * gains[c] + offsets[c], c along `axis`. */
-  LAMINA_TRAIT_SUM = 1 << 4, /* Output 0 is input 0 + input 1, as arithmetic.h defines it. */
+  LAMINA_TRAIT_SUM = 1 << 4,    /* Output 0 is input 0 + input 1, as arithmetic.h defines it. */
   LAMINA_TRAIT_CONCATENATION = 1 << 5 /* Output 0 is all inputs, joined along `axis`. */
 };
 

@@ -281,8 +281,9 @@ const lamina_rewrite* describe_rewrite() {
       [](const lamina_node* anchor, const lamina_editor* editor, lamina_error* error) {
         const auto body = [&] {
           Editor graph(*editor);
-          const bool in_range = anchor->opset >= R::anchor.first_opset &&
-                                (R::anchor.last_opset == 0 || anchor->opset <= R::anchor.last_opset);
+          const bool in_range =
+              anchor->opset >= R::anchor.first_opset &&
+              (R::anchor.last_opset == 0 || anchor->opset <= R::anchor.last_opset);
           // An empty reason says that the pattern is simply not there.
           require(in_range && R::apply(Node(anchor), graph), "");
         };

@@ -49,7 +49,8 @@ enum class Merge : int32_t {
   add = LAMINA_MERGE_ADD,
   max = LAMINA_MERGE_MAX,
   min = LAMINA_MERGE_MIN,
-  custom = LAMINA_MERGE_CUSTOM,  // void merge(int pass, void* into, const void* from, int64_t points)
+  custom =
+      LAMINA_MERGE_CUSTOM,  // void merge(int pass, void* into, const void* from, int64_t points)
 };
 
 // One iteration space. Its axes are parallel unless said otherwise. Absent operands are ignored.

@@ -26,7 +26,9 @@ class Roles {
   Roles& activation(int input, int channel_axis = no_axis) {
     return role(input, LAMINA_ROLE_ACTIVATION, {.channel_axis = channel_axis});
   }
-  Roles& weight(int input, const Weight& axes = {}) { return role(input, LAMINA_ROLE_WEIGHT, axes); }
+  Roles& weight(int input, const Weight& axes = {}) {
+    return role(input, LAMINA_ROLE_WEIGHT, axes);
+  }
   Roles& bias(int input) { return role(input, LAMINA_ROLE_BIAS, {}); }
   Roles& output_bias(int input) { return role(input, LAMINA_ROLE_OUTPUT_BIAS, {}); }
 
@@ -60,8 +62,9 @@ class Roles {
  private:
   Roles& role(int input, lamina_role kind, const Weight& axes) {
     const int64_t groups = axes.input_channel_axis == no_axis ? 0 : axes.groups;
-    const lamina_input_role answer{sizeof answer,           input,  kind,          axes.channel_axis,
-                                   axes.input_channel_axis, groups, axes.wide_bits};
+    const lamina_input_role answer{
+        sizeof answer,           input,  kind,          axes.channel_axis,
+        axes.input_channel_axis, groups, axes.wide_bits};
     sink_.input(sink_.context, &answer);
     return *this;
   }
@@ -81,7 +84,11 @@ lamina_tensor constant_of(const Dims& shape, const std::vector<T>& values) {
   require(shape.product() == static_cast<int64_t>(values.size()), values.size(),
           " values do not fill the shape ", shape);
   static constexpr T nothing{};
-  return {sizeof(lamina_tensor), static_cast<lamina_dtype>(dtype_of<T>()), "", shape.abi(), {},
+  return {sizeof(lamina_tensor),
+          static_cast<lamina_dtype>(dtype_of<T>()),
+          "",
+          shape.abi(),
+          {},
           values.empty() ? &nothing : values.data()};
 }
 

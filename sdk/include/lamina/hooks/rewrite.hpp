@@ -30,8 +30,14 @@ class Attribute {
   lamina_attribute abi() const {
     string_pointer_ = string_.c_str();
     const size_t count = kind_ == LAMINA_ATTRIBUTE_STRINGS ? 1 : ints_.size() + floats_.size();
-    return {sizeof(lamina_attribute), kind_,          name_,            static_cast<int64_t>(count),
-            ints_.data(),             floats_.data(), &string_pointer_, nullptr};
+    return {sizeof(lamina_attribute),
+            kind_,
+            name_,
+            static_cast<int64_t>(count),
+            ints_.data(),
+            floats_.data(),
+            &string_pointer_,
+            nullptr};
   }
 
  private:
@@ -55,7 +61,8 @@ struct NewNode {
 };
 
 // A rewrite is a struct with `static constexpr Id anchor`, `static constexpr const char* name` and
-// `static bool apply(const Node& anchor, Editor& graph)`, which returns false to leave all as it was.
+// `static bool apply(const Node& anchor, Editor& graph)`, which returns false to leave all as it
+// was.
 class Editor {
  public:
   explicit Editor(const lamina_editor& editor) : editor_(editor) {}

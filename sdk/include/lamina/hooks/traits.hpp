@@ -10,7 +10,8 @@ namespace lamina {
 
 // See lamina_index_map.
 struct IndexMap : lamina_index_map {
-  explicit IndexMap(int64_t first = 0) : lamina_index_map{sizeof(lamina_index_map), 0, first, 0, {}, {}} {}
+  explicit IndexMap(int64_t first = 0)
+      : lamina_index_map{sizeof(lamina_index_map), 0, first, 0, {}, {}} {}
 
   // Adds a factor that counts faster than those before it.
   IndexMap& then(int64_t factor_extent, int64_t factor_step) {

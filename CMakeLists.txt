@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+project(Lamina VERSION 0.1.0 LANGUAGES C CXX)
+
+option(LAMINA_RUNTIME_ONLY "Build only what a board needs" OFF)
+option(LAMINA_TESTS "Build the tests" OFF)
+option(LAMINA_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# Plugins, where the time is spent, raise this to -O3 for themselves.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${LAMINA_WERROR})
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi
+                    -ffp-contract=off)
+
+# The build tree has the installed tree's layout, so that both find their plugins the same way.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+add_subdirectory(sdk)
+add_subdirectory(core)
+add_subdirectory(plugins)
+if(LAMINA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

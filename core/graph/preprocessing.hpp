@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace lamina::core {
+
+// How an image file becomes an input. The artifact keeps it, so that `run` repeats what calibration
+// did. The enumerators' values are stored: add new ones at the end.
+struct Preprocessing {
+  enum class Channels : uint8_t { rgb, bgr, gray };
+  enum class Layout : uint8_t { guess, channels_first, channels_last };
+  enum class Resize : uint8_t { stretch, letterbox, crop };
+  enum class Filter : uint8_t { antialias, bilinear, nearest, area, bicubic };
+  enum class Anchor : uint8_t { center, top_left };
+  // The bytes of a camera that the input takes. Mean and scale are then part of the graph.
+  enum class Format : uint8_t { none, rgb, bgr, planar, nv12 };
+
+  std::vector<float> mean, scale;  // (pixel - mean) * scale; none, one, or one per channel
+  Channels channels = Channels::rgb;
+  Layout layout = Layout::guess;
+  Resize resize = Resize::stretch;
+  // Before a centre crop: the size to resize to. With a width of 0, that of the shorter side.
+  int32_t crop_height = 0, crop_width = 0;
+  Filter filter = Filter::antialias;
+  float pad_value = 0;
+  Anchor anchor = Anchor::center;
+  Format format = Format::none;
+
+  bool operator==(const Preprocessing&) const = default;
+};
+
+}  // namespace lamina::core

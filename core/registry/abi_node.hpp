@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "core/graph/graph.hpp"
+#include "lamina/abi/node.h"
+
+namespace lamina::core {
+
+// These point into their argument.
+lamina_quantization to_abi(const Quantization& quantization);
+lamina_tensor to_abi(const Tensor& tensor);
+
+// Copies a constant that a plugin hands over, and checks it.
+Tensor constant_from_abi(const lamina_tensor* described);
+
+// A node as plugins see it. It holds copies of all that it points to, so the graph may change.
+class AbiNode {
+ public:
+  AbiNode(const Graph& graph, const Node& node, int revision = 0);
+  AbiNode(const AbiNode&) = delete;
+
+  const lamina_node& abi() const { return abi_; }
+  const Node& node() const { return node_; }
+  // Null where the operand is absent.
+  const Tensor* input(int index) const { return inputs_[index]; }
+  const Tensor* output(int index) const { return outputs_[index]; }
+  const Tensor* table() const { return table_; }
+  const Tensor* residual() const { return residual_; }
+
+ private:
+  const Tensor* keep(const Graph& graph, TensorId id);
+  const lamina_tensor* describe(const Tensor* tensor);
+  lamina_attribute describe(const Attribute& attribute);
+  void describe_epilogue(const Graph& graph);
+
+  Node node_;
+  std::deque<Tensor> tensors_;
+  std::vector<const Tensor*> inputs_, outputs_;
+  const Tensor* table_ = nullptr;
+  const Tensor* residual_ = nullptr;
+
+  lamina_node abi_{};
+  lamina_epilogue epilogue_{};
+  std::deque<lamina_tensor> described_;
+  std::vector<const lamina_tensor*> operand_pointers_;
+  std::vector<lamina_attribute> attributes_;
+  std::vector<const lamina_attribute*> attribute_pointers_;
+  std::vector<std::vector<const char*>> strings_;
+  std::vector<lamina_quantization> inner_;
+};
+
+}  // namespace lamina::core

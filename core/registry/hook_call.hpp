@@ -1,0 +1,47 @@
+// How the files that implement Layer call a hook.
+#pragma once
+
+#include <vector>
+
+#include "core/registry/abi_node.hpp"
+#include "core/registry/layer.hpp"
+#include "core/registry/sized.hpp"
+
+namespace lamina::core {
+
+inline std::string reason_in(lamina_error& error) {
+  error.text[sizeof error.text - 1] = '\0';
+  return error.text[0] == '\0' ? "it gave no reason" : error.text;
+}
+
+// `body` takes a lamina_error* and returns a status. It may also check the answer, and fail.
+template <class Call>
+void Layer::call(const char* hook, const Call& body) const {
+  lamina_error error;
+  error.text[0] = '\0';
+  lamina_status status = LAMINA_FAILED;
+  try {
+    status = body(&error);
+  } catch (const std::exception& fault) {
+    blame(hook, fault.what());
+  } catch (...) {
+    blame(hook, "it threw something that is no std::exception");
+  }
+  if (status != LAMINA_OK) blame(hook, reason_in(error));
+}
+
+// A sink's function that stores each answer in a member of its context. Answers are checked after
+// the hook has returned, so that no exception passes through the plugin.
+template <auto list, class Answers, class T>
+void collect(void* context, const T* answer) {
+  (static_cast<Answers*>(context)->*list).push_back(read_sized(answer));
+}
+
+inline Dims checked_shape(const lamina_shape& shape, DType dtype) {
+  check(shape.rank >= 0 && shape.rank <= max_rank, "it gave rank ", shape.rank,
+        ", but ranks are from 0 to ", max_rank);
+  byte_count(dtype, shape);
+  return shape;
+}
+
+}  // namespace lamina::core

@@ -1,0 +1,60 @@
+#include "core/registry/isa.hpp"
+
+#include <strings.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "core/graph/error.hpp"
+
+namespace lamina::core {
+
+std::vector<Isa> supported_isas() {
+  std::vector<Isa> isas{Isa::scalar};
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
+    return isas;
+  }
+  isas.push_back(Isa::avx2);
+  // Leaf 7, subleaf 1. clang 14's __builtin_cpu_supports does not know this feature.
+  unsigned eax = 7, ebx = 0, ecx = 1, edx = 0;
+  __asm__("cpuid" : "+a"(eax), "=b"(ebx), "+c"(ecx), "=d"(edx));
+  if ((eax & 1U << 4) != 0) isas.push_back(Isa::avxvnni);
+  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    isas.push_back(Isa::avx512vnni);
+  }
+#elif defined(__aarch64__)
+  isas.push_back(Isa::neon);
+  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back(Isa::neondot);
+#endif
+  return isas;
+}
+
+Isa host_isa() {
+  const std::vector<Isa> supported = supported_isas();
+  const char* wanted = std::getenv("LAMINA_ISA");
+  if (wanted == nullptr || *wanted == '\0') return supported.back();
+  for (const Isa cap :
+       {Isa::scalar, Isa::avx2, Isa::avxvnni, Isa::avx512vnni, Isa::neon, Isa::neondot}) {
+    if (::strcasecmp(wanted, name_of(cap)) != 0) continue;
+    Isa best = Isa::scalar;
+    for (const Isa isa : supported) {
+      if (isa <= cap && has_neon(isa) == has_neon(cap)) best = isa;
+    }
+    return best;
+  }
+  fail("LAMINA_ISA is ", in_quotes(wanted),
+       ", not one of scalar, avx2, avxvnni, avx512vnni, neon and neondot");
+}
+
+int64_t host_cache_bytes() {
+  // Linux on Arm does not say; the cores of most boards have at least this.
+  constexpr int64_t usual = int64_t{256} << 10;
+  const int64_t reported = ::sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return reported > 0 ? reported : usual;
+}
+
+}  // namespace lamina::core

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "core/registry/dataflow.hpp"
+#include "core/registry/plugin.hpp"
+
+namespace lamina::core {
+
+class AbiNode;
+
+// What the traits hook said; all empty without it.
+struct Traits {
+  uint32_t flags = 0, epilogues = 0;
+  int input = 0, axis = 0;
+  float low = 0, high = 0;
+  std::vector<float> gains, offsets;
+  std::vector<lamina_index_map> index_maps;
+  std::vector<lamina_layout> layouts;
+  bool is_view = false;  // Every output has an index map.
+
+  bool has(uint32_t trait) const { return (flags & trait) != 0; }
+  const lamina_layout* find_layout(bool is_output, int index) const;
+};
+
+// What the quantization hook said, with defaults for the rest.
+struct Roles {
+  std::vector<lamina_input_role> inputs;    // One per input; more if a bias is declared but absent.
+  std::vector<lamina_output_rule> outputs;  // One per output.
+  lamina_quantization_summary summary{};
+
+  // The first input of that role, or -1.
+  int find(lamina_role role) const;
+};
+
+// A plugin's state for one node, and checked calls into it. A failure, an exception or a nonsense
+// answer becomes an Error that names the node, the plugin and the hook.
+class Layer {
+ public:
+  // Empty, with the reason, if the plugin declines. Registry::create() chooses among plugins.
+  static std::optional<Layer> create(std::shared_ptr<const Plugin> plugin, const LayerType& type,
+                                     const lamina_kernel& kernel, const Graph& graph,
+                                     const Node& node, std::string& reason);
+  Layer(Layer&&) noexcept;
+  Layer& operator=(Layer&&) noexcept;
+  ~Layer();
+
+  const Node& node() const;
+  const Plugin& plugin() const { return *plugin_; }
+  const LayerType& type() const { return *type_; }
+  Binding binding() const { return {plugin_->name, kernel_->revision, kernel_->exact}; }
+  Isa isa() const { return isa_; }
+
+  // One for each output that is present.
+  std::vector<lamina_output_shape> shapes() const;
+
+  // The rest need the outputs' shapes to have been known when the layer was made.
+  Traits traits() const;
+  // Empty without the hook. Ask the layer of the f32 node, here and for constants().
+  std::optional<Roles> roles() const;
+  // Whether it has that kernel, and the node does not exclude it.
+  bool takes(Precision precision) const;
+  // The inputs that the layer wants set in its quantized node.
+  std::vector<std::pair<int, Tensor>> constants(const Graph& graph, const Node& quantized) const;
+
+  // It points into this layer. Ask again after prepare(), which may change granules.
+  Dataflow dataflow() const;
+  std::vector<lamina_tile_buffer> scratch(int pass, const Dims& extent) const;
+  lamina_cost cost(const Dataflow& flow, int pass, const Dims& extent) const;
+  void prepare(Isa isa);
+
+  // These may be called from any thread, and allocate only to fail.
+  // The indices that a range of the iteration space touches on one axis, before clipping.
+  lamina_range reach(const Dataflow& flow, int pass, const Access& access, int operand_axis,
+                     lamina_range tile) const;
+  Region region(const Dataflow& flow, int pass, const Access& access, const Box& tile) const;
+  void run(const lamina_tile& tile) const;
+  void merge(const Pass& described, int pass, void* into, const void* from, int64_t points) const;
+
+  [[noreturn]] void blame(const char* hook, const std::string& fault) const;
+
+ private:
+  Layer(std::shared_ptr<const Plugin> plugin, const LayerType& type, const lamina_kernel& kernel,
+        std::unique_ptr<AbiNode> node);
+  template <class Call>
+  void call(const char* hook, const Call& body) const;
+  std::vector<lamina_kept_buffer> kept_buffers() const;
+
+  // In this order, the state is destroyed before the memory, the node and the library.
+  std::shared_ptr<const Plugin> plugin_;
+  const LayerType* type_;
+  const lamina_kernel* kernel_;
+  std::unique_ptr<AbiNode> node_;
+  std::vector<Blob> prepared_memory_;
+  std::unique_ptr<void, void (*)(void*)> state_;
+  Isa isa_ = Isa::scalar;
+};
+
+}  // namespace lamina::core

@@ -1,0 +1,63 @@
+// The one file that includes Boost.DLL, which is slow to compile.
+#define BOOST_DLL_USE_STD_FS
+#include <elf.h>
+#include <boost/dll/runtime_symbol_info.hpp>
+#include <boost/dll/shared_library.hpp>
+
+#include "core/graph/files.hpp"
+#include "core/registry/plugin.hpp"
+
+namespace lamina::core {
+namespace {
+
+// The loader calls a library of another architecture "No such file or directory".
+void check_architecture(const std::string& path) {
+#if defined(__aarch64__)
+  constexpr int native = EM_AARCH64;
+#else
+  constexpr int native = EM_X86_64;
+#endif
+  const Blob bytes = map_file(path);
+  check(bytes.size() >= int64_t{sizeof(Elf64_Ehdr)} && as_text(bytes).starts_with(ELFMAG),
+        "it is not a shared library");
+  const Elf64_Ehdr& header = bytes.as<const Elf64_Ehdr>()[0];
+  const auto name = [](int machine) {
+    return machine == EM_X86_64 ? "x86-64" : machine == EM_AARCH64 ? "64-bit Arm" : "another CPU";
+  };
+  check(header.e_machine == native,
+        "it was built for another architecture: ", name(header.e_machine), ", not ", name(native));
+  // Loading a library that was cut short ends in a bus error. Its section headers come last.
+  check(header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize <=
+            static_cast<uint64_t>(bytes.size()),
+        "it is truncated");
+}
+
+}  // namespace
+
+Plugin load_plugin(const std::string& path) {
+  namespace mode = boost::dll::load_mode;
+  check_architecture(path);
+  auto library = std::make_shared<boost::dll::shared_library>();
+  std::error_code failure;
+  library->load(std::filesystem::absolute(path), mode::rtld_now | mode::rtld_local, failure);
+  if (failure) {
+    const char* reason = ::dlerror();
+    fail("it cannot be loaded: ", reason != nullptr ? reason : failure.message());
+  }
+  check(library->has("lamina_plugin_entry"), "it does not export lamina_plugin_entry");
+  Plugin plugin = read_plugin(library->get<const lamina_plugin*()>("lamina_plugin_entry")());
+  plugin.path = path;
+  plugin.library = std::move(library);
+  return plugin;
+}
+
+std::string installation_root() {
+  // Asked about the program's own code, the loader answers with argv[0].
+  std::filesystem::path here = boost::dll::this_line_location();
+  if (here.filename().string().find(".so") == std::string::npos) {
+    here = boost::dll::program_location();
+  }
+  return std::filesystem::weakly_canonical(here).parent_path().parent_path();
+}
+
+}  // namespace lamina::core

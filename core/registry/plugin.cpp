@@ -1,0 +1,86 @@
+#include "core/registry/plugin.hpp"
+
+#include "core/graph/error.hpp"
+#include "core/registry/sized.hpp"
+
+namespace lamina::core {
+namespace {
+
+template <class Hooks>
+Hooks extension(const void* (*lookup)(const char*), const char* name) {
+  return read_sized(lookup == nullptr ? nullptr : static_cast<const Hooks*>(lookup(name)));
+}
+
+LayerType read_layer(const lamina_layer* described, int index) {
+  LayerType type{read_sized(described)};
+  const lamina_layer& layer = type.layer;
+  check(layer.domain != nullptr && layer.type != nullptr, "its layer ", index,
+        " has no domain or type; is its `size` set?");
+  const std::string who = text("its layer ", layer.type);
+  check(layer.create != nullptr && layer.destroy != nullptr, who, " lacks `create` or `destroy`");
+  check(layer.shape != nullptr, who, " has no shape hook");
+  for (int i = 0; layer.kernels != nullptr && i < layer.kernel_count; ++i) {
+    const lamina_kernel& kernel = type.kernels.emplace_back(read_sized(layer.kernels[i]));
+    check(kernel.run != nullptr, who, " has a kernel without `run`");
+    check(kernel.revision > 0, who, " has a kernel of revision ", kernel.revision,
+          ", but revisions count from 1");
+  }
+  check(type.find_kernel(LAMINA_PRECISION_F32) != nullptr, who, " has no f32 kernel");
+  type.dataflow = extension<lamina_dataflow_hooks>(layer.extension, LAMINA_EXTENSION_DATAFLOW);
+  type.scratch = extension<lamina_scratch_hooks>(layer.extension, LAMINA_EXTENSION_SCRATCH);
+  type.quantization =
+      extension<lamina_quantization_hooks>(layer.extension, LAMINA_EXTENSION_QUANTIZATION);
+  type.traits = extension<lamina_traits_hooks>(layer.extension, LAMINA_EXTENSION_TRAITS);
+  type.prepare = extension<lamina_prepare_hooks>(layer.extension, LAMINA_EXTENSION_PREPARE);
+  type.cost = extension<lamina_cost_hooks>(layer.extension, LAMINA_EXTENSION_COST);
+  type.examples = extension<lamina_examples>(layer.extension, LAMINA_EXTENSION_EXAMPLES);
+  return type;
+}
+
+}  // namespace
+
+const lamina_kernel* LayerType::find_kernel(lamina_precision precision, int revision) const {
+  for (const lamina_kernel& kernel : kernels) {
+    if (kernel.precision == precision && (revision == 0 || kernel.revision == revision)) {
+      return &kernel;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<std::string> LayerType::hook_names() const {
+  std::vector<std::string> names{"shape"};
+  for (const Precision precision : {Precision::f32, Precision::int8, Precision::int16}) {
+    if (find_kernel(static_cast<lamina_precision>(precision))) names.push_back(name_of(precision));
+  }
+  if (quantization.describe) names.emplace_back("quantization");
+  if (scratch.per_tile || scratch.kept) names.emplace_back("scratch");
+  if (dataflow.describe) names.emplace_back("dataflow");
+  if (traits.describe) names.emplace_back("traits");
+  if (prepare.prepare) names.emplace_back("prepare");
+  if (cost.cost) names.emplace_back("cost");
+  if (examples.lines) names.emplace_back("examples");
+  return names;
+}
+
+Plugin read_plugin(const lamina_plugin* described) {
+  check(described != nullptr, "its lamina_plugin_entry() returned NULL");
+  const lamina_plugin abi = read_sized(described);
+  check(abi.abi_version <= LAMINA_ABI_VERSION, "it was built for ABI version ", abi.abi_version,
+        ", and this Lamina knows up to ", LAMINA_ABI_VERSION, ": update Lamina, or rebuild it");
+  check(abi.abi_version > 0, "its `abi_version` is not set");
+  check(abi.name != nullptr && *abi.name != '\0', "it has no name");
+  Plugin plugin{abi.name, abi.version == nullptr ? "" : abi.version};
+  for (int i = 0; abi.layers != nullptr && i < abi.layer_count; ++i) {
+    plugin.layers.push_back(read_layer(abi.layers[i], i));
+  }
+  const auto list = extension<lamina_rewrites>(abi.extension, LAMINA_EXTENSION_REWRITES);
+  for (int i = 0; list.rewrites != nullptr && i < list.count; ++i) {
+    const lamina_rewrite& rewrite = plugin.rewrites.emplace_back(read_sized(list.rewrites[i]));
+    check(rewrite.name && rewrite.domain && rewrite.type && rewrite.apply, "its rewrite ", i,
+          " lacks a name, a domain, a type or `apply`");
+  }
+  return plugin;
+}
+
+}  // namespace lamina::core

@@ -1,0 +1,172 @@
+#include "core/registry/registry.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+namespace lamina::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string opset_range(const lamina_layer& layer) {
+  return layer.last_opset == 0 ? text(layer.first_opset, " and later")
+                               : text(layer.first_opset, " to ", layer.last_opset);
+}
+
+std::string missing_kernel(const LayerType& type, const Node& node) {
+  std::string found;
+  for (const lamina_kernel& kernel : type.kernels) {
+    found +=
+        text(found.empty() ? "" : ", ", Precision{kernel.precision}, " revision ", kernel.revision);
+  }
+  const int revision = node.binding.revision;
+  return text("has no ", node.precision, " kernel",
+              revision == 0 ? "" : text(" of revision ", revision), ", only ", found);
+}
+
+}  // namespace
+
+Registry::Registry(const PluginSearch& search) {
+  std::vector<std::string> paths = search.paths;
+  const char* variable = search.environment ? std::getenv("LAMINA_PLUGIN_PATH") : nullptr;
+  for (std::string_view rest = variable == nullptr ? "" : variable; !rest.empty();) {
+    const std::string_view entry = rest.substr(0, rest.find(':'));
+    if (!entry.empty()) paths.emplace_back(entry);
+    rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+  }
+  for (const std::string& path : paths) {
+    search_in(path);
+    searched_.push_back(path);
+  }
+  if (search.builtin) {
+    search_in(installation_root() + "/lib/lamina/plugins");
+    searched_.emplace_back("built-in");
+  }
+  index();
+}
+
+void Registry::search_in(const std::string& path) {
+  std::vector<std::string> files;
+  std::error_code failure;
+  if (fs::is_regular_file(path, failure)) {
+    files.push_back(path);
+  } else {
+    for (const fs::directory_entry& entry : fs::directory_iterator(path, failure)) {
+      const std::string name = entry.path().filename();
+      if (name.ends_with(".so") && !name.starts_with('.')) files.push_back(entry.path());
+    }
+    if (failure) {
+      warnings_.push_back(text("the plugin folder ", path, " is skipped: ", failure.message()));
+    }
+  }
+  std::sort(files.begin(), files.end());
+  for (const std::string& file : files) {
+    const auto is_loaded = [&](const auto& other) {
+      return fs::equivalent(other->path, file, failure);
+    };
+    if (std::any_of(plugins_.begin(), plugins_.end(), is_loaded)) continue;
+    try {
+      plugins_.push_back(std::make_shared<const Plugin>(load_plugin(file)));
+    } catch (const std::exception& reason) {
+      warnings_.push_back(text(file, " is skipped: ", reason.what()));
+    }
+  }
+}
+
+void Registry::prepend(Plugin plugin) {
+  plugins_.insert(plugins_.begin(), std::make_shared<const Plugin>(std::move(plugin)));
+  index();
+}
+
+void Registry::index() {
+  by_operator_.clear();
+  for (const auto& plugin : plugins_) {
+    for (const LayerType& type : plugin->layers) {
+      const Node named{.domain = type.layer.domain, .type = type.layer.type};
+      by_operator_[named.op()].push_back({plugin, &type});
+    }
+  }
+}
+
+std::string Registry::searched() const {
+  std::string list;
+  for (const std::string& place : searched_) list += (list.empty() ? "" : ", ") + place;
+  return list.empty() ? "nowhere" : list;
+}
+
+Layer Registry::create(const Graph& graph, const Node& node) const {
+  static const std::vector<Candidate> none;
+  const auto found = by_operator_.find(node.op());
+  const std::string& wanted = node.binding.plugin;
+  std::string refusals, other_opsets, other_plugins;
+  for (const auto& [plugin, type] : found == by_operator_.end() ? none : found->second) {
+    const auto who = [&plugin = plugin] { return text("\nplugin ", in_quotes(plugin->name), " "); };
+    if (!wanted.empty() && plugin->name != wanted) {
+      other_plugins += who() + "has this operator, but may compute other bits";
+      continue;
+    }
+    if (!type->covers(node.opset)) {
+      other_opsets += who() + "takes it at opsets " + opset_range(type->layer);
+      continue;
+    }
+    const lamina_kernel* kernel =
+        type->find_kernel(static_cast<lamina_precision>(node.precision), node.binding.revision);
+    if (kernel == nullptr) {
+      refusals += who() + missing_kernel(*type, node);
+      continue;
+    }
+    std::string reason;
+    if (auto layer = Layer::create(plugin, *type, *kernel, graph, node, reason)) {
+      return std::move(*layer);
+    }
+    refusals += who() + "declines it: " + reason;
+  }
+  if (refusals.empty()) refusals = other_opsets;
+  if (!refusals.empty()) {
+    const bool is_one = refusals.find('\n', 1) == std::string::npos;
+    fail(node.describe(), is_one ? ": " + refusals.substr(1) : ": no plugin takes it" + refusals);
+  }
+  check(wanted.empty(), node.describe(), ": it was compiled for plugin ", in_quotes(wanted),
+        ", which was not found\nsearched: ", searched(), other_plugins);
+  throw UnknownOperator(text(node.describe(), ": no plugin provides it\nsearched: ", searched()));
+}
+
+Layer Registry::bind(const Graph& graph, Node& node) const {
+  node.binding.revision = 0;
+  Layer layer = create(graph, node);
+  node.binding = layer.binding();
+  return layer;
+}
+
+Layer Registry::infer(Graph& graph, Node& node) const {
+  const std::vector<lamina_output_shape> shapes = bind(graph, node).shapes();
+  TensorId bound_source = no_tensor;
+  for (const lamina_output_shape& shape : shapes) {
+    const TensorId id = node.outputs[shape.output];
+    Tensor& output = graph[id];
+    if (!output.is_known()) output.dtype = DType{shape.dtype};
+    output.shape = shape.shape;
+    if (shape.bounded) {
+      if (bound_source == no_tensor) bound_source = id;
+      output.bound = Bound{shape.bounded_axis, bound_source};
+    }
+  }
+  return create(graph, node);
+}
+
+Node Registry::service(lamina_service service) const {
+  for (const auto& plugin : plugins_) {
+    for (const LayerType& type : plugin->layers) {
+      if (type.traits.service != service) continue;
+      return {
+          .domain = type.layer.domain, .type = type.layer.type, .opset = type.layer.first_opset};
+    }
+  }
+  fail(
+      "no plugin provides the layer that ",
+      service == LAMINA_SERVICE_LOOKUP ? "looks values up in tables" : "converts types and layouts",
+      "\nsearched: ", searched());
+}
+
+}  // namespace lamina::core

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/registry/layer.hpp"
+
+namespace lamina::core {
+
+// The arguments of one call of a kernel, which every executor fills in the same way:
+//
+//   frame.begin(layer, flow, pass, box);
+//   for (const Access& access : flow.passes[pass].accesses) frame.bind(access, region, data,
+//   strides); frame.run();
+//
+// Once it has room for a layer it does not allocate. One thread uses it at a time.
+class TileFrame {
+ public:
+  TileFrame() = default;
+  TileFrame(const TileFrame&) = delete;
+
+  void make_room(const Dataflow& flow, size_t scratch_count = 0);
+
+  // Derives `first` and `last` from the box. Scratch and accumulators are left to the caller.
+  void begin(const Layer& layer, const Dataflow& flow, int pass, const Box& box);
+  // `data` is the region's first element, and strides are in elements.
+  void bind(const Access& access, const Region& region, std::byte* data, const Dims& strides);
+  // For a tensor that lies whole at `tensor`.
+  void bind_in(const Access& access, const Box& box, std::byte* tensor, const Dims& strides);
+  // Lays the buffers out from `memory`, which has scratch_bytes() of them.
+  void set_scratch(std::span<const lamina_tile_buffer> buffers, std::byte* memory);
+
+  // For accumulators, the observer, the real extent, and a DMA engine other than the frame's own,
+  // which copies at once from the fetched input's view.
+  lamina_tile& tile() { return tile_; }
+  void run() { layer_->run(tile_); }
+
+  // Fails unless the fetch stays inside its input and one scratch buffer. Returns the input's view.
+  const lamina_view& check_fetch(const lamina_fetch& fetch) const;
+
+ private:
+  static lamina_status copy_now(void* context, const lamina_fetch* fetch, int64_t* ticket,
+                                lamina_error* error);
+
+  const Layer* layer_ = nullptr;
+  const Dataflow* flow_ = nullptr;
+  lamina_tile tile_{};
+  lamina_dma dma_{};
+  int64_t real_extent_ = 0;
+  std::vector<lamina_view> views_;            // One per operand.
+  std::vector<const lamina_view*> pointers_;  // Inputs, then outputs, then kept buffers.
+  std::vector<void*> scratch_;
+  std::span<const lamina_tile_buffer> scratch_buffers_;
+};
+
+int64_t scratch_bytes(std::span<const lamina_tile_buffer> buffers);
+
+}  // namespace lamina::core

@@ -1,0 +1,15 @@
+# Each folder is one library. They see the SDK and nothing of the core, like anyone's plugin.
+add_custom_target(lamina_plugins)
+file(GLOB entries CONFIGURE_DEPENDS */plugin.cpp)
+foreach(entry IN LISTS entries)
+  cmake_path(GET entry PARENT_PATH folder)
+  cmake_path(GET folder FILENAME family)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  lamina_add_plugin(plugin_${family} ${sources})
+  target_include_directories(plugin_${family} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(plugin_${family} PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
+  set_target_properties(plugin_${family} PROPERTIES
+    OUTPUT_NAME lamina_${family} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/lamina/plugins)
+  install(TARGETS plugin_${family} DESTINATION lib/lamina/plugins COMPONENT runtime)
+  add_dependencies(lamina_plugins plugin_${family})
+endforeach()

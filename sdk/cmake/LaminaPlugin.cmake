@@ -1,0 +1,39 @@
+# lamina_add_plugin(<target> <source>...) builds a plugin that exports only its entry point.
+#
+# A source whose name ends in _avx2, _avxvnni, _avx512vnni, _neon or _neondot is compiled for that
+# instruction set, and left out on other architectures. Call into it only where the tile's or the
+# host's `isa` allows, and give it no static initialisers: they would run on every CPU.
+function(lamina_add_plugin target)
+  set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mf16c)
+  set(avxvnni ${avx2} -mavxvnni)
+  set(avx512vnni ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  set(neon "")
+  set(neondot -march=armv8.2-a+dotprod)
+  set(instruction_sets "")
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(instruction_sets avx2 avxvnni avx512vnni)
+  elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    set(instruction_sets neon neondot)
+  endif()
+
+  # The linker keeps the first copy of an inline function, so the most portable files go first.
+  set(sources ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "_(avx2|avxvnni|avx512vnni|neon|neondot)\\.c(pp)?$")
+  foreach(isa IN LISTS instruction_sets)
+    set(tuned ${ARGN})
+    list(FILTER tuned INCLUDE REGEX "_${isa}\\.c(pp)?$")
+    set_property(SOURCE ${tuned} APPEND PROPERTY COMPILE_OPTIONS ${${isa}})
+    list(APPEND sources ${tuned})
+  endforeach()
+
+  add_library(${target} MODULE ${sources})
+  target_link_libraries(${target} PRIVATE Lamina::sdk)
+  set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
+                                             VISIBILITY_INLINES_HIDDEN ON)
+  # A fused multiply-add rounds differently, and exact kernels must give the same bits everywhere.
+  # The other two flags change no result, and let loops with comparisons and sqrt be vectorised.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-trapping-math -fno-math-errno
+                                           $<$<NOT:$<CONFIG:Debug>>:-O3>)
+  target_link_options(${target} PRIVATE
+                      "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
+endfunction()

@@ -1,0 +1,31 @@
+find_package(GTest REQUIRED)
+
+# Tests are quick to compile rather than to run: the time is spent in the libraries.
+set(CMAKE_CXX_FLAGS_RELEASE -O0)
+# Beside bin/, so that they find the built-in plugins as the command does.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+
+# One GoogleTest program of the current folder's *_test.cpp, linked to the given libraries.
+function(lamina_add_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(${name}_tests ${sources})
+  target_link_libraries(${name}_tests PRIVATE lamina_test_support GTest::gmock GTest::gtest_main
+                                              ${ARGN})
+  add_test(NAME ${name} COMMAND ${name}_tests)
+endfunction()
+
+file(GLOB_RECURSE lists CONFIGURE_DEPENDS */CMakeLists.txt)
+list(REMOVE_ITEM lists ${CMAKE_CURRENT_LIST_FILE})
+foreach(list IN LISTS lists)
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+
+# Tests that run the command beside a peer, such as ONNX Runtime: one CTest entry per file.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(script IN LISTS scripts)
+  add_test(NAME ${script} COMMAND Python3::Interpreter -m pytest -q -rs -p no:cacheprovider ${script}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${script} PROPERTIES ENVIRONMENT LAMINA_BUILD=${PROJECT_BINARY_DIR})
+endforeach()

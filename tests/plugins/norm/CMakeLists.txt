@@ -1,0 +1,2 @@
+lamina_add_tests(norm)
+add_dependencies(norm_tests plugin_norm)
