@@ -1,0 +1,80 @@
+// Turns an f32 graph into one of integer layers. It goes by the layers' roles and traits alone.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/registry/registry.hpp"
+
+namespace lamina::core {
+
+// Calibration data. Samples are read on demand, several times over, and never all held at once.
+struct Samples {
+  int64_t count = 0;
+  // One array for each of the model's inputs. Called from several threads at once.
+  std::function<std::vector<Array>(int64_t index)> read;
+  // For messages: the file that a sample comes from. May be empty.
+  std::function<std::string(int64_t index)> name;
+};
+
+struct Range {
+  float low = 0, high = 0;
+};
+
+// Of two that match a layer, the later wins.
+struct LayerOverride {
+  std::string pattern;  // A layer's name, or a glob: * is any text, / included; ? is one byte.
+  std::optional<Precision> precision;
+  std::optional<Range> range;  // Of the layer's outputs.
+};
+
+enum class Effort {
+  fast,  // Ranges from minimum to maximum; weights rounded to nearest.
+  best   // Every step that gains accuracy.
+};
+
+// With it, the layers that buy most accuracy for their time are widened to int16.
+struct MixedPrecision {
+  double max_slowdown = 1.2;
+  // The predicted latency, in any unit, of a graph that is quantized but not fused. It is called a
+  // dozen times or so, on the caller's thread.
+  std::function<double(const Graph&)> latency;
+};
+
+struct QuantizeOptions {
+  Precision precision = Precision::int8;  // Of the layers that no override names.
+  std::optional<MixedPrecision> mixed;
+  Effort effort = Effort::best;
+  bool symmetric_activations = false;  // The target takes no zero point but the middle one.
+  std::vector<LayerOverride> overrides;
+  int threads = 1;  // The result does not depend on it.
+
+  // Both may be empty. Calls never overlap, but may come from any thread.
+  std::function<void(const std::string& stage, int64_t done, int64_t total)> progress;
+  std::function<void(const std::string& warning)> warn;
+};
+
+// What calibration saw of a tensor, for reports.
+struct TensorStatistics {
+  std::string name;
+  Range seen;
+  Range chosen;                  // What its integers cover. Both 0 if it stays f32.
+  std::vector<float> histogram;  // Shares of its values, in 64 equal bins across `seen`.
+};
+
+// Takes a resolved graph. Pinned tensors keep their scales, and a model that pins any needs no
+// samples: what it leaves unpinned then stays f32. The model's inputs and outputs keep their types.
+// A tensor's integers keep its name; further forms of it get a suffix, as in "x:float32".
+Graph quantize(Graph graph, const Registry& registry, const Samples& samples,
+               const QuantizeOptions& options, std::vector<TensorStatistics>* statistics = nullptr);
+
+// Whether the model came quantized: it pins the scale of a tensor that is no constant.
+bool is_pinned(const Graph& graph);
+
+// The faults that quantize() would refuse, for a caller that gathers problems before it.
+std::vector<std::string> override_problems(const Graph& graph,
+                                           const std::vector<LayerOverride>& overrides);
+
+}  // namespace lamina::core
