@@ -1,0 +1,140 @@
+#include "lamina/plugin.hpp"
+#include "matmul/product.hpp"
+
+namespace lamina::matmul {
+namespace {
+
+// Gemm and MatMul differ only in their attributes.
+template <class Operator>
+class ProductLayer : public Operator {
+ public:
+  explicit ProductLayer(const Node& node) : product_(node, Operator::options(node)) {}
+
+  void shape(Shapes& outputs) const {
+    const bool is_quantized = product_.node.is_quantized();
+    outputs.set(0, (is_quantized ? product_.node.output() : product_.node.input(0)).dtype(),
+                product_.shape);
+  }
+
+  void quantization(Roles& roles) const {
+    const Operand &left = product_.left, &right = product_.right;
+    if (product_.node.input(0).dtype() != DType::f32) {
+      roles.stay_f32();
+      return;
+    }
+    roles.activation(left.input, left.axis_along(product_.depth_axis()));
+    if (product_.has_weights()) {
+      const bool is_one_matrix = right.along.size() == 2;
+      roles.weight(right.input,
+                   {right.axis_along(product_.column_axis),
+                    is_one_matrix ? right.axis_along(product_.depth_axis()) : no_axis});
+      // Logits that are a step apart in 8 bits would tie.
+      roles.calibrated(0, true);
+    } else {
+      roles.activation(right.input);
+    }
+    if (!product_.takes_bias()) {
+      roles.activation(2);
+      return;
+    }
+    roles.bias(2);
+    if (product_.beta == 1) roles.linear(product_.column_axis);
+  }
+
+  void dataflow(Dataflow& flow) const {
+    Dims space = product_.shape;
+    if (product_.splits_depth()) space.push_back(product_.depth);
+    const auto maps = [&](const Operand& operand) {
+      AxisMaps each;
+      for (const int64_t axis : operand.along) {
+        each.push_back(axis == no_axis || axis == space.size() ? whole()
+                                                               : same(static_cast<int>(axis)));
+      }
+      return each;
+    };
+    Pass& pass = flow.pass(space).writes(0, maps(product_.result));
+    for (const Operand& operand : {product_.left, product_.right, product_.addend}) {
+      pass.reads(operand.input, maps(operand));
+    }
+    if (!product_.splits_depth()) return;
+    pass.reduction(product_.depth_axis());
+    if (!product_.node.is_quantized()) {
+      visit_dtype(product_.node.input(0).dtype(),
+                  [&]<class T>(T) { pass.accumulate<T>(Merge::never); });
+    } else if (product_.needs_wide_sums()) {
+      pass.accumulate<int64_t>(Merge::add);
+    } else {
+      pass.accumulate<int32_t>(Merge::add);
+    }
+  }
+
+  void traits(Traits& traits) const {
+    Dims order = Dims::iota(product_.shape.size());
+    if (product_.column_axis != no_axis) std::swap(order[product_.column_axis], order.back());
+    traits.output_layout(0, Strides::preferred, order);
+    if (product_.node.is_quantized() || product_.node.input(0).dtype() == DType::f32) {
+      traits.accepts_epilogues();
+    }
+  }
+
+  Cost cost(int /*pass*/, const Dims& extents) const {
+    return {.products = extents.slice(0, product_.batch_rank).product(),
+            .rows = product_.rows(extents),
+            .depth = product_.depth_of(extents),
+            .columns = product_.columns(extents)};
+  }
+
+  void run(const Tile& tile) const { run_portable(product_, tile); }
+  void run_int8(const Tile& tile) const { run(tile); }
+  void run_int16(const Tile& tile) const { run(tile); }
+
+ private:
+  Product product_;
+};
+
+struct Gemm {
+  static constexpr Id id{"", "Gemm"};
+  static constexpr const char* examples[] = {
+      "f32[1,70], const f32[37,70], const f32[37]; transB=1",
+      "f32[35,9], const f32[9,20]",
+      "f32[9,5], const f32[9,20], const f32[1,20]; transA=1 alpha=0.5 beta=-2.0",
+      "f32[5,9], const f32[9,6], const f32[5,1]",
+      "f32[5,9], f32[6,9], f32[5,6]; transB=1 alpha=0.25 beta=0.5",
+      "const f32[9,18], f32[9,6]; transA=1",
+      "f32[5,9], const f32[9,6], f32[] = {0.5}",
+  };
+
+  static Product::Options options(const Node& node) {
+    for (const int input : {0, 1}) {
+      require(node.input(input).rank() == 2, "input ", input, " must be a matrix, but it is ",
+              node.input(input).shape());
+    }
+    return {node.attribute("transA", false), node.attribute("transB", false),
+            node.attribute("alpha", 1.0F), node.attribute("beta", 1.0F)};
+  }
+};
+
+// Unlike ONNX's it takes a bias as input 2, so that an Add after it can be folded in.
+struct MatMul {
+  static constexpr Id id{"", "MatMul"};
+  static constexpr const char* examples[] = {
+      "f32[2,13,67], const f32[67,35]",
+      "f32[2,7,9], const f32[9,5], const f32[5]",
+      "f32[2,3,7,10], f32[2,3,10,19]",
+      "f32[2,1,4,6], f32[3,6,5]",
+      "f32[3,4,6], const f32[3,6,5]",
+      "const f32[18,6], f32[2,6,5]",
+      "f32[9], const f32[2,9,4]",
+      "f32[2,4,9], const f32[9]",
+      "f32[9], f32[9]",
+      "i64[3,4], i64[4,2]",
+  };
+
+  static Product::Options options(const Node& /*node*/) { return {}; }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(ProductLayer<Gemm>, ProductLayer<MatMul>)
+
+}  // namespace lamina::matmul

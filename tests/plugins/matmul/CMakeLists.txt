@@ -1,0 +1,2 @@
+lamina_add_tests(matmul)
+add_dependencies(matmul_tests plugin_matmul)
