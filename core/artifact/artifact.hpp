@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "core/artifact/program.hpp"
+
+namespace lamina::core {
+
+struct Artifact {
+  Graph graph;  // Quantized and fused: enough for the reference executor, and to schedule it again.
+  Program program;
+  std::string target_name;
+  std::string target_text;  // The target file, for parse_target().
+};
+
+// The bytes of a .lam file. The same artifact always gives the same bytes.
+std::string serialize(const Artifact& artifact);
+void save_artifact(const Artifact& artifact, const std::string& path);
+
+// Constants stay in `bytes`, which must be aligned to 64. Errors begin with `name`. What only the
+// layers can verify is checked when a Model is made.
+Artifact deserialize(const Blob& bytes, const std::string& name);
+Artifact load_artifact(const std::string& path);
+
+// By its first bytes, whatever its extension.
+bool looks_like_artifact(const Blob& bytes);
+
+}  // namespace lamina::core

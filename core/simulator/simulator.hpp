@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/runtime/model.hpp"
+#include "core/target/target.hpp"
+
+namespace lamina::core {
+
+// What a run would cost on the target. Times are estimates; bytes are counted.
+struct Prediction {
+  // A layer, or a copy that the schedule added.
+  struct Row {
+    std::string name, op;
+    int node = -1;  // For a copy: the node that needs it, if any.
+    int group = 0;  // Rows of one group are computed depth-first, tile by tile.
+    int64_t tiles = 0;
+    double cycles = 0;  // Its share of the latency: computing, and waiting for its transfers.
+    double compute_cycles = 0, transfer_cycles = 0;
+    int64_t ddr_bytes = 0;
+    int64_t scratchpad_bytes = 0;  // Of its group's tile buffers.
+    bool on_application_core = false;
+
+    bool is_transfer_bound() const { return transfer_cycles > compute_cycles; }
+  };
+  struct Event {
+    int row = 0;
+    int lane = 0;  // 0 is the compute unit, 1 the application core, 2 + c DMA channel c.
+    double begin = 0, end = 0;  // In cycles.
+    int64_t bytes = 0;
+  };
+
+  double cycles = 0, latency_ms = 0;
+  int64_t ddr_bytes = 0;
+  int64_t ddr_bytes_min = 0;  // Inputs, outputs and constants.
+  std::vector<Row> rows;
+  std::vector<Event> timeline;  // Only if asked for.
+};
+
+// Walks the artifact's schedule without computing anything, unless a layer's transfers depend on
+// data: then it runs on inputs of zeros. To compare targets, schedule() the graph for each.
+Prediction simulate(const Artifact& artifact, const Registry& registry, bool with_timeline = false);
+
+// The timeline in Chrome's trace format.
+std::string chrome_trace(const Prediction& prediction, const Target& target);
+
+class SimulatedDevice;
+
+// The executor that really performs every transfer, into memories of the target's sizes. It stops
+// with an Error that names layer, tile and address at any access that hardware would get wrong.
+class Simulator {
+ public:
+  Simulator(const Artifact& artifact, const Registry& registry);
+  ~Simulator();
+
+  // As Context::run().
+  std::vector<Array> run(std::span<const Array> inputs, bool raw = false,
+                         const Recording& recording = {});
+
+ private:
+  std::unique_ptr<SimulatedDevice> device_;
+  std::unique_ptr<Context> context_;
+};
+
+}  // namespace lamina::core
