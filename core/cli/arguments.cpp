@@ -1,0 +1,44 @@
+#include <sched.h>
+
+#include "core/cli/command.hpp"
+#include "core/cli/console.hpp"
+#include "core/toolchain/words.hpp"
+
+namespace lamina::cli {
+
+std::vector<std::string> Arguments::values(const std::string& name) const {
+  return has(name) ? given.at(name) : std::vector<std::string>{};
+}
+
+std::string Arguments::value(const std::string& name, const std::string& fallback) const {
+  return has(name) ? given.at(name).back() : fallback;
+}
+
+int64_t Arguments::integer(const std::string& name, int64_t fallback, int64_t least,
+                           int64_t most) const {
+  if (!has(name)) return fallback;
+  const std::optional<int64_t> number = core::to_integer(value(name));
+  if (!number || *number < least || *number > most) {
+    throw UsageError(text(name, " takes a whole number from ", least, " to ", most, ", not ",
+                          core::in_quotes(value(name))));
+  }
+  return *number;
+}
+
+int Arguments::threads() const {
+  if (const int64_t wanted = integer("--threads", 0, 0, 1024)) return static_cast<int>(wanted);
+  cpu_set_t allowed;
+  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+core::PluginSearch Arguments::plugin_search() const {
+  return {.paths = values("--plugin-path"), .builtin = !has("--no-builtin-plugins")};
+}
+
+core::Registry Arguments::registry() const {
+  core::Registry loaded(plugin_search());
+  for (const std::string& warning : loaded.warnings()) warn(warning);
+  return loaded;
+}
+
+}  // namespace lamina::cli
