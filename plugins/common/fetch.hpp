@@ -1,0 +1,29 @@
+// Reads parts of an input at addresses that depend on data, on the host and on a device alike.
+#pragma once
+
+#include "lamina/tile.hpp"
+
+namespace lamina {
+
+// A box of an input, given in the whole tensor's indices. Where the kernel cannot address the
+// input, the box is fetched into scratch buffer 0, and stays valid until the next call.
+inline lamina_view fetch_box(const Tile& tile, int input, const Dims& begin, const Dims& extent) {
+  lamina_view box = tile.input<std::byte>(input).abi();
+  int64_t offset = 0;
+  for (int axis = 0; axis < box.rank; ++axis) {
+    offset += (begin[axis] - box.origin[axis]) * box.stride[axis];
+    box.origin[axis] = begin[axis];
+    box.extent[axis] = extent[axis];
+  }
+  if (box.data != nullptr) {
+    box.data = static_cast<std::byte*>(box.data) + offset * size_of(DType{box.dtype});
+    return box;
+  }
+  box.data = tile.scratch<std::byte>();
+  const Dims strides = dense_strides(extent);
+  for (int axis = 0; axis < box.rank; ++axis) box.stride[axis] = strides[axis];
+  tile.wait(tile.fetch(input, begin, extent, box.data, strides));
+  return box;
+}
+
+}  // namespace lamina

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "common/index_lists.hpp"
+#include "elements.hpp"
+
+namespace lamina {
+
+// The base of the views, whose constructors give each output's shape and index map. The scheduler
+// turns those maps into aliases or tiled copies, so the kernel here runs only on whole inputs: in
+// constant folding, calibration and the reference executor.
+class Rearrangement : public Mover<Rearrangement> {
+ public:
+  void shape(Shapes& outputs) const;
+  void quantization(Roles& roles) const;
+  void dataflow(Dataflow& flow) const;
+  void traits(Traits& traits) const;
+  void move(const Tile& tile) const;
+
+ protected:
+  explicit Rearrangement(const Node& node) : x(node.input(0)) {}
+
+  void add_output(const Dims& shape, const IndexMap& map);
+  // The same elements in the same order.
+  void add_reshaped(const Dims& shape);
+  // Takes the input as `factors`, puts those in `order`, and takes the result as `shape`.
+  void add_permuted(const Dims& factors, const Dims& order, const Dims& shape);
+  // Index i of each axis is the input's first + i * step.
+  void add_sliced(const Dims& shape, const Dims& first, const Dims& step);
+
+  Tensor x;
+
+ private:
+  struct Output {
+    Dims shape;
+    IndexMap map;
+  };
+  std::vector<Output> outputs_;
+};
+
+}  // namespace lamina

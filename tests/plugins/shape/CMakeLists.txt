@@ -1,0 +1,2 @@
+lamina_add_tests(shape)
+add_dependencies(shape_tests plugin_shape)
