@@ -1,0 +1,28 @@
+#include "core/import/import.hpp"
+
+#include "core/graph/files.hpp"
+#include "core/import/format.hpp"
+#include "core/import/onnx/onnx.hpp"
+#include "core/import/wire.hpp"
+
+namespace lamina::core {
+
+Graph import_model(const std::string& path, const ImportOptions& options) {
+  return import_model(map_file(path), path, options);
+}
+
+Graph import_model(const Blob& bytes, const std::string& path, const ImportOptions& options) {
+  const Format format = detect_format(as_text(bytes), path);
+  check(format != Format::caffemodel, path, " holds a Caffe net's weights: give the .prototxt as ",
+        "the model, and this file with --weights");
+  check(format == Format::prototxt || (options.weights.empty() && !options.random_weights), path,
+        " holds its own weights: --weights and --random-weights are for Caffe's .prototxt");
+  try {
+    if (format == Format::onnx) return onnx::import(as_text(bytes), path);
+    fail(path, " is in a format that this build does not read");
+  } catch (const Malformed& error) {
+    fail(path, " ", error.what());
+  }
+}
+
+}  // namespace lamina::core

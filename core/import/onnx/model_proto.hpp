@@ -1,0 +1,70 @@
+// The parts of onnx.proto that we read. Every view points into the file's bytes.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/graph/graph.hpp"
+
+namespace lamina::core::onnx {
+
+using Opsets = std::map<std::string_view, int>;  // By domain; ONNX's own is "".
+
+struct AttributeProto {
+  std::string_view name;
+  std::string_view reference;  // In a function: the caller's attribute that this one stands for.
+  std::string_view bytes;      // The whole message, for attribute_value().
+};
+
+struct NodeProto {
+  std::string name;
+  std::string_view domain, type, overload;
+  int opset = 0;                             // 0: its domain has none declared.
+  std::vector<std::string> inputs, outputs;  // An empty name is an absent operand.
+  std::vector<AttributeProto> attributes;
+};
+
+struct FunctionProto {
+  std::string_view domain, name, overload;
+  std::vector<std::string_view> inputs, outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+};
+
+struct ValueInfoProto {
+  std::string_view name;
+  bool is_tensor = false;
+  int64_t type_code = 0;
+  std::optional<std::vector<int64_t>> dims;  // -1: open
+  std::vector<std::string> dim_names;
+};
+
+struct ModelProto {
+  std::vector<NodeProto> nodes;
+  std::vector<std::string_view> initializers, sparse_initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<FunctionProto> functions;
+};
+
+ModelProto parse_model(std::string_view bytes);
+
+struct AttributeValue {
+  enum class Kind { plain, tensor, graph, other };
+  Kind kind = Kind::plain;
+  decltype(Attribute::value) plain;
+  std::string_view tensor;
+};
+AttributeValue attribute_value(const AttributeProto& attribute);
+
+// The field of that number, or nothing.
+std::string_view bytes_of_field(std::string_view message, uint32_t number);
+
+// The model's nodes, with each call of one of its functions replaced by that function's body.
+std::vector<NodeProto> inline_functions(std::vector<NodeProto> nodes,
+                                        const std::vector<FunctionProto>& functions);
+
+}  // namespace lamina::core::onnx
