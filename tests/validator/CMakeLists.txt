@@ -1,0 +1,2 @@
+add_executable(check_plugin check_plugin.cpp)
+target_link_libraries(check_plugin PRIVATE lamina_validator)
