@@ -38,9 +38,9 @@ enum class Effort {
 // With it, the layers that buy most accuracy for their time are widened to int16.
 struct MixedPrecision {
   double max_slowdown = 1.2;
-  // The predicted latency, in any unit, of a graph that is quantized but not fused. It is called a
-  // dozen times or so, on the caller's thread.
-  std::function<double(const Graph&)> latency;
+  // The predicted latency of each node of a quantized graph, in any unit. It is called some dozens
+  // of times, on the caller's thread.
+  std::function<std::vector<double>(const Graph&)> latency;
 };
 
 struct QuantizeOptions {

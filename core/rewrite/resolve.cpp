@@ -3,6 +3,7 @@
 #include <cctype>
 #include <map>
 
+#include "core/import/import.hpp"
 #include "core/rewrite/resolver.hpp"
 #include "core/rewrite/rewrite.hpp"
 
@@ -48,6 +49,12 @@ std::string input_problem(const Input& input, const Tensor& tensor) {
     return text("input ", in_quotes(input.name), ": ", error.what());
   }
   return {};
+}
+
+void check_not_refused(const Node& node) {
+  const Attribute* refusal = node.find_attribute(refusal_attribute);
+  const auto* reasons = refusal ? std::get_if<Attribute::Strings>(&refusal->value) : nullptr;
+  if (reasons != nullptr && !reasons->empty()) fail(node.describe(), ": ", reasons->front());
 }
 
 // An unknown operator is listed once, however many nodes have it.
@@ -116,6 +123,7 @@ Resolution try_resolve(Graph graph, const Registry& registry, const std::string&
     work.count_reads(original, -1);
     work.count_reads(node, 1);
     try {
+      check_not_refused(node);
       if (!blocked) {
         resolver.settle(node);
         continue;
