@@ -6,8 +6,9 @@
 namespace lamina {
 
 // A box of an input, given in the whole tensor's indices. Where the kernel cannot address the
-// input, the box is fetched into scratch buffer 0, and stays valid until the next call.
-inline lamina_view fetch_box(const Tile& tile, int input, const Dims& begin, const Dims& extent) {
+// input, the box is fetched into that scratch buffer, and stays valid until it is used again.
+inline lamina_view fetch_box(const Tile& tile, int input, const Dims& begin, const Dims& extent,
+                             int scratch = 0) {
   lamina_view box = tile.input<std::byte>(input).abi();
   int64_t offset = 0;
   for (int axis = 0; axis < box.rank; ++axis) {
@@ -19,7 +20,7 @@ inline lamina_view fetch_box(const Tile& tile, int input, const Dims& begin, con
     box.data = static_cast<std::byte*>(box.data) + offset * size_of(DType{box.dtype});
     return box;
   }
-  box.data = tile.scratch<std::byte>();
+  box.data = tile.scratch<std::byte>(scratch);
   const Dims strides = dense_strides(extent);
   for (int axis = 0; axis < box.rank; ++axis) box.stride[axis] = strides[axis];
   tile.wait(tile.fetch(input, begin, extent, box.data, strides));

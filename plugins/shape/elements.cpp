@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "common/stored_value.hpp"
+
 namespace lamina {
 namespace {
 
@@ -71,5 +73,7 @@ void fill(const Elements& to, const void* value) {
   for (int64_t& stride : repeated.stride) stride = 0;
   copy(repeated, to);
 }
+
+void fill_real(const Elements& to, float value) { fill(to, stored_value(to, value).data()); }
 
 }  // namespace lamina

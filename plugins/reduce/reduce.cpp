@@ -1,0 +1,143 @@
+#include <algorithm>
+
+#include "folds.hpp"
+#include "geometry.hpp"
+
+namespace lamina {
+namespace {
+
+ReducedAxes axes_of(const Node& node) {
+  const int rank = node.input(0).rank();
+  const Dims given = distinct_axes(find_list(node, "axes", 1).value_or(IndexList{}), rank);
+  const bool all = given.empty() && !node.attribute("noop_with_empty_axes", false);
+  return {node, all ? Dims::iota(rank) : given};
+}
+
+class Reduction {
+ public:
+  Reduction(const Node& node, Fold fold)
+      : node_(node), fold_(fold), reduced_(axes_of(node)), folder_(folder_for(fold, node)) {}
+
+  void shape(Shapes& outputs) const { outputs.set(0, node_.input(0).dtype(), reduced_.output()); }
+
+  void dataflow(Dataflow& flow) const {
+    Pass& pass = reduced_.add_pass(flow);
+    visit_dtype(folder_.accumulator, [&]<class T>(T) {
+      pass.accumulate<T>(std::is_integral_v<T> ? merge_rule() : Merge::never);
+    });
+  }
+  void scratch(Scratch& scratch) const {
+    const Dims& extents = scratch.extents();
+    const int64_t points = reduced_.is_whole(extents) ? reduced_.points(extents).product() : 0;
+    scratch.add<std::byte>(points * size_of(folder_.accumulator));
+  }
+
+ protected:
+  void reduce(const Tile& tile) const {
+    std::byte* sums = tile.accumulators<std::byte>();
+    if (sums == nullptr) sums = tile.scratch<std::byte>();
+    const Dims points = reduced_.points(tile.extents());
+    if (tile.first()) folder_.start(sums, points.product());
+    if (tile.has_input(0)) accumulate(tile.input<std::byte>().abi(), points, sums);
+    if (tile.last()) finish(sums, points, tile.output<std::byte>().abi());
+  }
+
+ private:
+  Merge merge_rule() const {
+    return fold_ == Fold::max       ? Merge::max
+           : fold_ == Fold::min     ? Merge::min
+           : fold_ == Fold::product ? Merge::never
+                                    : Merge::add;
+  }
+
+  // In the order in which the input lies in memory.
+  void accumulate(const lamina_view& x, const Dims& points, std::byte* sums) const {
+    lamina_view spread = x;
+    const Dims strides = dense_strides(points);
+    std::copy(strides.begin(), strides.end(), spread.stride);
+    for (const int64_t axis : reduced_.axes) spread.stride[axis] = 0;
+    const LoopNest<2> nest({&x, &spread});
+    const int64_t width = size_of(DType{x.dtype}), sum_width = size_of(folder_.accumulator);
+    for_each_index(nest.extent.slice(0, nest.extent.size() - 1), [&](const Dims& row) {
+      folder_.add(static_cast<const std::byte*>(x.data) + dot(row, nest.strides[0].begin()) * width,
+                  nest.strides[0].back(), sums + dot(row, nest.strides[1].begin()) * sum_width,
+                  nest.strides[1].back(), nest.extent.back());
+    });
+  }
+
+  void finish(const std::byte* sums, const Dims& points, const lamina_view& y) const {
+    const Dims strides = reduced_.output_strides(y);
+    int inner = points.size() - 1;
+    while (inner > 0 && points[inner] == 1) --inner;
+    const int64_t count = inner < 0 ? 1 : points[inner], terms = reduced_.count();
+    for_each_index(points.slice(0, std::max(inner, 0)), [&](const Dims& row) {
+      std::byte* results =
+          static_cast<std::byte*>(y.data) + dot(row, strides.begin()) * size_of(DType{y.dtype});
+      folder_.finish(node_, terms, sums, results, inner < 0 ? 0 : strides[inner], count);
+      sums += count * size_of(folder_.accumulator);
+    });
+  }
+
+  Node node_;
+  Fold fold_;
+  ReducedAxes reduced_;
+  Folder folder_;
+};
+
+constexpr const char* operator_of(Fold fold) {
+  constexpr const char* names[] = {"ReduceSum",       "ReduceMean", "ReduceL1",  "ReduceL2",
+                                   "ReduceSumSquare", "ReduceProd", "ReduceMax", "ReduceMin"};
+  return names[static_cast<int>(fold)];
+}
+
+template <Fold fold>
+struct Reduce : Reduction {
+  static constexpr Id id{"", operator_of(fold)};
+  static constexpr const char* examples[] = {"f32[2,5,4,3], i64[2] = {1,-1}; keepdims=0",
+                                             "f32[3,19]; axes=[1] @opset=11", "i32[4,3]"};
+
+  explicit Reduce(const Node& node) : Reduction(node, fold) {}
+  void run(const Tile& tile) const { reduce(tile); }
+};
+
+template <Fold fold>
+struct QuantizableReduce : Reduce<fold> {
+  using Reduce<fold>::Reduce;
+
+  void quantization(Roles& roles) const {
+    roles.activation(0);
+    if (fold == Fold::max || fold == Fold::min) roles.same_scale();
+  }
+  void run(const Tile& tile) const { this->reduce(tile); }
+  void run_int8(const Tile& tile) const { run(tile); }
+  void run_int16(const Tile& tile) const { run(tile); }
+};
+
+// The pools have tuned kernels. One axis is left alone, since it may begin a written-out LayerNorm.
+template <Fold fold>
+struct ToGlobalPool {
+  static constexpr Id anchor{"", operator_of(fold)};
+  static constexpr const char* name = fold == Fold::mean ? "mean-to-pool" : "max-to-pool";
+  static constexpr const char* examples[] = {"f32[2,5,4,3], i64[2] = {-1,2}; keepdims=0"};
+
+  static bool apply(const Node& node, Editor& graph) {
+    const Tensor x = node.input(0);
+    const ReducedAxes reduced = axes_of(node);
+    if (x.dtype() != DType::f32 || x.count() == 0 || x.rank() < 4 || contains(reduced.axes, 0) ||
+        contains(reduced.axes, 1) || reduced.axes.size() != x.rank() - 2) {
+      return false;
+    }
+    Tensor y = graph.add({"", fold == Fold::mean ? "GlobalAveragePool" : "GlobalMaxPool", 1, {x}});
+    if (!reduced.keeps) y = graph.add({"", "Flatten", 13, {y}});
+    return graph.replace(0, y);
+  }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(QuantizableReduce<Fold::sum>, QuantizableReduce<Fold::mean>,
+                QuantizableReduce<Fold::max>, QuantizableReduce<Fold::min>, Reduce<Fold::l1>,
+                Reduce<Fold::l2>, Reduce<Fold::sum_square>, Reduce<Fold::product>,
+                ToGlobalPool<Fold::mean>, ToGlobalPool<Fold::max>)
+
+}  // namespace lamina

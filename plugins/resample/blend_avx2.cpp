@@ -1,0 +1,7 @@
+#include "blend_loops.hpp"
+
+namespace lamina {
+
+Blenders avx2_blenders() { return blenders; }
+
+}  // namespace lamina
