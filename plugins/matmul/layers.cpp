@@ -1,5 +1,5 @@
 #include "lamina/plugin.hpp"
-#include "matmul/product.hpp"
+#include "matmul/tuned.hpp"
 
 namespace lamina::matmul {
 namespace {
@@ -56,6 +56,7 @@ class ProductLayer : public Operator {
     for (const Operand& operand : {product_.left, product_.right, product_.addend}) {
       pass.reads(operand.input, maps(operand));
     }
+    if (tuned_) tuned_->set_granules(pass);
     if (!product_.splits_depth()) return;
     pass.reduction(product_.depth_axis());
     if (!product_.node.is_quantized()) {
@@ -71,7 +72,7 @@ class ProductLayer : public Operator {
   void traits(Traits& traits) const {
     Dims order = Dims::iota(product_.shape.size());
     if (product_.column_axis != no_axis) std::swap(order[product_.column_axis], order.back());
-    traits.output_layout(0, Strides::preferred, order);
+    if (!order.empty()) traits.output_layout(0, Strides::needed, order);
     if (product_.node.is_quantized() || product_.node.input(0).dtype() == DType::f32) {
       traits.accepts_epilogues();
     }
@@ -84,12 +85,21 @@ class ProductLayer : public Operator {
             .columns = product_.columns(extents)};
   }
 
-  void run(const Tile& tile) const { run_portable(product_, tile); }
+  void prepare(Host& host) { tuned_ = Tuned::prepare(product_, host); }
+
+  void scratch(Scratch& scratch) const {
+    if (tuned_) tuned_->scratch(scratch);
+  }
+
+  void run(const Tile& tile) const {
+    if (!tuned_ || !tuned_->run(tile)) run_portable(product_, tile);
+  }
   void run_int8(const Tile& tile) const { run(tile); }
   void run_int16(const Tile& tile) const { run(tile); }
 
  private:
   Product product_;
+  std::optional<Tuned> tuned_;
 };
 
 struct Gemm {

@@ -4,6 +4,13 @@
 # instruction set, and left out on other architectures. Call into it only where the tile's or the
 # host's `isa` allows, and give it no static initialisers: they would run on every CPU.
 function(lamina_add_plugin target)
+  lamina_add_kernel_library(${target} MODULE ${ARGN})
+  target_link_options(${target} PRIVATE
+                      "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
+endfunction()
+
+# lamina_add_kernel_library(<target> STATIC <source>...) builds code for several plugins to link.
+function(lamina_add_kernel_library target kind)
   set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mf16c)
   set(avxvnni ${avx2} -mavxvnni)
   set(avx512vnni ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
@@ -26,14 +33,12 @@ function(lamina_add_plugin target)
     list(APPEND sources ${tuned})
   endforeach()
 
-  add_library(${target} MODULE ${sources})
+  add_library(${target} ${kind} ${sources})
   target_link_libraries(${target} PRIVATE Lamina::sdk)
   set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
-                                             VISIBILITY_INLINES_HIDDEN ON)
+                                             VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
   # A fused multiply-add rounds differently, and exact kernels must give the same bits everywhere.
   # The other two flags change no result, and let loops with comparisons and sqrt be vectorised.
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-trapping-math -fno-math-errno
                                            $<$<NOT:$<CONFIG:Debug>>:-O3>)
-  target_link_options(${target} PRIVATE
-                      "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
 endfunction()

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "tests/support/graph_builder.hpp"
+#include "tests/support/tuned_sweep.hpp"
 
 namespace lamina::testing {
 namespace {
@@ -69,6 +69,45 @@ TEST(MatMul, RefusesDepthsThatDiffer) {
         net.add("MatMul", {x, x});
       },
       ThrowsMessage<std::exception>(HasSubstr("3 columns meet 2 rows")));
+}
+
+constexpr auto all_precisions = {Precision::f32, Precision::int8, Precision::int16};
+
+TEST(Gemm, TunedEqualsPortable) {
+  sweep(all_precisions, 150, [](RandomProduct& random) {
+    const int64_t m = random.one_of({1, 1, random.pick(2, 14), 250}), n = random.pick(1, 70);
+    const int64_t k = random.one_of({random.pick(1, 40), random.pick(1, 700)});
+    const bool transpose_a = random.pick(0, 1) == 1, transpose_b = random.pick(0, 1) == 1;
+    const float factor = random.pick(0, 2) == 0 ? -0.5F : 1;
+    random.expect_tuned_equals_portable(
+        "Gemm",
+        {random.activation(transpose_a ? Dims{k, m} : Dims{m, k}),
+         transpose_b ? random.weights({n, k}, 0) : random.weights({k, n}, 1), random.bias(n)},
+        {ints("transA", {transpose_a}), ints("transB", {transpose_b}), floats("alpha", {factor}),
+         floats("beta", {factor})},
+        k);
+  });
+}
+
+TEST(MatMul, TunedEqualsPortable) {
+  sweep(all_precisions, 150, [](RandomProduct& random) {
+    const auto batch = [&] {
+      return Dims{random.one_of({1, 2}), random.one_of({1, 3})}.slice(
+          static_cast<int>(random.pick(0, 2)));
+    };
+    const int64_t k = random.one_of({random.pick(1, 40), random.pick(1, 600)});
+    Dims a = batch(), b = batch();
+    if (random.pick(0, 5) > 0 || !a.empty()) a.push_back(random.pick(1, 20));
+    a.push_back(k);
+    b.push_back(k);
+    b.push_back(random.pick(1, 40));
+    const int64_t constant = random.pick(a.size() > 1 ? 0 : 1, 2);
+    random.expect_tuned_equals_portable(
+        "MatMul",
+        {constant == 0 ? random.weights(a, a.size() - 2) : random.activation(a),
+         constant == 1 ? random.weights(b, b.size() - 1) : random.activation(b)},
+        {}, k);
+  });
 }
 
 }  // namespace

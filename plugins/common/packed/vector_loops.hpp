@@ -1,0 +1,264 @@
+// The product's inner loops, for whichever instruction set the including file is compiled for.
+#pragma once
+
+#include "common/packed/loops.hpp"
+#include "common/packed/vectors.hpp"
+
+namespace lamina::packed {
+namespace {
+
+// A panel's width. NEON has twice the registers of AVX2, but needs two for each integer sum.
+constexpr int float_vectors = lanes == 4 ? 4 : 2, integer_vectors = 2;
+
+constexpr hn::ScalableTag<int16_t> i16;
+
+// One panel's part of a batch. Its blocks share the work of fetching the next panel into cache.
+struct Panel {
+  Panel(const Batch& of, int64_t at, int block_rows) : batch(of), column(at) {
+    const Weights& all = *batch.weights;
+    index = (batch.first_column + column) / all.width;
+    weights = all.panels + index * all.panel_bytes;
+    ahead = weights + all.panel_bytes;
+    ahead_step = all.width * 4 * block_rows / (batch.rows + block_rows - 1) + 1;
+  }
+
+  const Batch& batch;
+  int64_t column, index;
+  const std::byte *weights, *ahead;
+  int64_t ahead_step;
+};
+
+template <int R, int V>
+HWY_INLINE void float_block(Panel& panel, const Finish& finish, int row) {
+  const Batch& batch = panel.batch;
+  const Weights& all = *batch.weights;
+  const float* biases = static_cast<const float*>(all.biases) + panel.index * all.width;
+  const auto* weights = reinterpret_cast<const float*>(panel.weights);
+  const std::byte* ahead = panel.ahead;
+  const int64_t ahead_step = panel.ahead_step;
+  const float* left[R];
+  Floats sums[R][V];
+  LAMINA_EACH(r, R) {
+    left[r] = reinterpret_cast<const float*>(batch.left[row + r]);
+    LAMINA_EACH(v, V) sums[r][v] = hn::LoadU(f32, biases + v * lanes);
+  }
+  for (int64_t segment = 0; segment < all.layout.segments; ++segment) {
+    const int64_t begin = batch.segments[segment] >> 2, end = begin + all.steps;
+    for (int64_t k = begin; k != end; ++k, weights += float_vectors * lanes, ahead += ahead_step) {
+      __builtin_prefetch(ahead, 0, 2);
+      Floats right[V];
+      LAMINA_EACH(v, V) right[v] = hn::Load(f32, weights + v * lanes);
+      LAMINA_EACH(r, R) {
+        const Floats factor = hn::Set(f32, left[r][k]);
+        LAMINA_EACH(v, V) sums[r][v] = hn::MulAdd(factor, right[v], sums[r][v]);
+      }
+    }
+  }
+  panel.ahead = ahead;
+
+  const int64_t column = panel.column, count = batch.columns - column;
+  if (count >= V * lanes && row + R <= batch.rows) [[likely]] {
+    LAMINA_EACH(r, R) {
+      const Place place{batch.y[row + r], batch.residual[row + r]};
+      LAMINA_EACH(v, V) store_floats(finish, sums[r][v], place, column + v * lanes, lanes);
+    }
+    return;
+  }
+  Floats stored[R][V];  // A copy, since indexing `sums` would keep them out of registers.
+  LAMINA_EACH(r, R) LAMINA_EACH(v, V) stored[r][v] = sums[r][v];
+  const int rows = HWY_MIN(R, batch.rows - row);
+  const int64_t vectors = HWY_MIN(V, ceil_div(count, lanes));
+#pragma GCC unroll 1
+  for (int r = 0; r < rows; ++r) {
+    const Place place{batch.y[row + r], batch.residual[row + r]};
+#pragma GCC unroll 1
+    for (int v = 0; v < vectors; ++v) {
+      store_floats(finish, stored[r][v], place, column + v * lanes, count - v * lanes);
+    }
+  }
+}
+
+template <int V>
+[[gnu::noinline]] void float_panel(const Batch& batch, int64_t column) {
+  Panel panel(batch, column, 6);
+  int row = 0;
+  // Four rows take as long as fewer do, so seven or eight are best done as two blocks of four.
+  for (int left = batch.rows; left > 8 || left == 5 || left == 6; left -= 6, row += 6) {
+    float_block<6, V>(panel, *batch.finish, row);
+  }
+  for (; row < batch.rows; row += 4) float_block<4, V>(panel, *batch.finish, row);
+}
+
+void multiply_floats(const Batch& batch) {
+  for (int64_t column = 0; column < batch.columns; column += float_vectors * lanes) {
+    const bool is_narrow = batch.columns - column <= float_vectors * lanes / 2;
+    (is_narrow ? float_panel<float_vectors / 2> : float_panel<float_vectors>)(batch, column);
+  }
+}
+
+// Sums of products of pairs. Only NEON uses the second half.
+struct PairSums {
+  HWY_INLINE void add(Ints pairs, hn::Vec<decltype(i16)> weights) {
+    first = hn::ReorderWidenMulAccumulate(i32, hn::BitCast(i16, pairs), weights, first, second);
+  }
+  HWY_INLINE Ints total() const { return hn::RearrangeToOddPlusEven(first, second); }
+
+  Ints first = hn::Zero(i32), second = hn::Zero(i32);
+};
+
+template <int R, int V>
+HWY_INLINE void add_plane(Panel& panel, int row, int plane, WideSums (&totals)[R][V]) {
+  const Batch& batch = panel.batch;
+  const Weights& all = *batch.weights;
+  const auto* weights =
+      reinterpret_cast<const int16_t*>(panel.weights + plane * (all.panel_bytes / 2));
+  const std::byte* ahead = panel.ahead;
+  const int64_t ahead_step = panel.ahead_step, safe_steps = all.safe_steps[panel.index];
+  const std::byte* left[R];
+  LAMINA_EACH(r, R) left[r] = batch.left[row + r];
+  const int64_t* segment = batch.segments;
+  int64_t k = 0, in_segment = 0;
+  for (int64_t remaining = all.layout.segments * all.steps; remaining > 0;
+       remaining -= safe_steps) {
+    PairSums sums[R][V];
+    for (int64_t in_run = HWY_MIN(safe_steps, remaining); in_run > 0;) {
+      if (in_segment == 0) {
+        k = *segment++;
+        in_segment = all.steps;
+      }
+      const int64_t steps = HWY_MIN(in_run, in_segment), end = k + 4 * steps;
+      in_run -= steps;
+      in_segment -= steps;
+      do {
+        __builtin_prefetch(ahead, 0, 2);
+        hn::Vec<decltype(i16)> right[V];
+        LAMINA_EACH(v, V) right[v] = hn::Load(i16, weights + 2 * v * lanes);
+        LAMINA_EACH(r, R) {
+          int32_t pair;
+          std::memcpy(&pair, left[r] + k, sizeof pair);
+          LAMINA_EACH(v, V) sums[r][v].add(hn::Set(i32, pair), right[v]);
+        }
+        weights += 2 * integer_vectors * lanes;
+        ahead += ahead_step;
+      } while ((k += 4) != end);
+    }
+    const Doubles factor = hn::Set(f64, plane == 0 ? 1 : 256);
+    LAMINA_EACH(r, R) LAMINA_EACH(v, V) totals[r][v].add(sums[r][v].total(), factor);
+  }
+  panel.ahead = ahead;
+}
+
+template <class Y, int V>
+[[gnu::noinline]] void integer_panel(const Batch& batch, int64_t column) {
+  constexpr int R = 4;
+  Panel panel(batch, column, R);
+  const Weights& all = *batch.weights;
+  const Finish finish = *batch.finish;
+  const double* biases = static_cast<const double*>(all.biases) + panel.index * all.width;
+  const float* multipliers = all.multipliers + panel.index * all.width;
+  for (int row = 0; row < batch.rows; row += R) {
+    WideSums totals[R][V];
+    LAMINA_EACH(r, R) LAMINA_EACH(v, V) totals[r][v] = WideSums::load(biases + v * lanes);
+    for (int plane = 0; plane < all.planes; ++plane) add_plane(panel, row, plane, totals);
+    const int rows = HWY_MIN(R, batch.rows - row);
+#pragma GCC unroll 1
+    for (int r = 0; r < rows; ++r) {
+      const Place place{batch.y[row + r], batch.residual[row + r]};
+      LAMINA_EACH(v, V) {
+        const Floats steps = totals[r][v].rounded() * hn::LoadU(f32, multipliers + v * lanes);
+        const int64_t at = column + v * lanes;
+        store_steps<Y>(finish, batch.table, steps, place, at, batch.columns - at);
+      }
+    }
+  }
+}
+
+template <class Y>
+void integer_panels(const Batch& batch) {
+  for (int64_t column = 0; column < batch.columns; column += integer_vectors * lanes) {
+    (batch.columns - column <= lanes ? integer_panel<Y, 1> : integer_panel<Y, 2>)(batch, column);
+  }
+}
+
+void multiply_integers(const Batch& batch) {
+  (batch.finish->dtype == DType::u8 ? integer_panels<uint8_t> : integer_panels<int16_t>)(batch);
+}
+
+constexpr int dots = 4;  // Columns that a vector is multiplied with at once.
+
+void dot_products(const float* left, const float* const (&right)[dots], int64_t depth, float* to) {
+  Floats sums[dots];
+  const int64_t whole = depth - depth % lanes;
+  const auto in_tail = hn::FirstN(f32, static_cast<size_t>(depth - whole));
+  LAMINA_EACH(n, dots) {
+    sums[n] = hn::IfThenElseZero(in_tail,
+                                 hn::LoadU(f32, left + whole) * hn::LoadU(f32, right[n] + whole));
+  }
+  for (int64_t k = 0; k < whole; k += lanes) {
+    const Floats factors = hn::LoadU(f32, left + k);
+    LAMINA_EACH(n, dots) sums[n] = hn::MulAdd(factors, hn::LoadU(f32, right[n] + k), sums[n]);
+  }
+  LAMINA_EACH(n, dots) to[n] = hn::GetLane(hn::SumOfLanes(f32, sums[n]));
+}
+
+void dot_products(const int16_t* left, const int8_t* const (&right)[dots], int64_t depth,
+                  int32_t* to) {
+  const hn::Rebind<int8_t, decltype(i16)> i8;
+  PairSums sums[dots];
+  const auto add = [&](int64_t k, hn::Vec<decltype(i16)> factors) {
+    LAMINA_EACH(n, dots)
+    sums[n].add(hn::BitCast(i32, factors), hn::PromoteTo(i16, hn::LoadU(i8, right[n] + k)));
+  };
+  int64_t k = 0;
+  for (; k + 2 * lanes <= depth; k += 2 * lanes) add(k, hn::LoadU(i16, left + k));
+  add(k, hn::IfThenElseZero(hn::FirstN(i16, static_cast<size_t>(depth - k)),
+                            hn::LoadU(i16, left + k)));
+  LAMINA_EACH(n, dots) to[n] = hn::GetLane(hn::SumOfLanes(i32, sums[n].total()));
+}
+
+// Fills a vector with convert(sum + bias, column) from `column` on.
+template <class A, class W, class Sum, class Convert>
+Floats dot_vector(const void* left, int64_t depth, const Source& source, int64_t column,
+                  int64_t columns, Convert convert) {
+  float results[lanes] = {};
+  for (int64_t first = column; first < HWY_MIN(column + lanes, columns); first += dots) {
+    const W* right[dots];
+    LAMINA_EACH(n, dots) {
+      right[n] = static_cast<const W*>(source.data) +
+                 HWY_MIN(first + n, columns - 1) * source.column_stride;
+    }
+    Sum sums[dots];
+    dot_products(static_cast<const A*>(left), right, depth, sums);
+    for (int64_t at = first; at < HWY_MIN(first + dots, columns); ++at) {
+      results[at - column] = convert(sums[at - first] + source.bias<Sum>(at), at);
+    }
+  }
+  return hn::LoadU(f32, results);
+}
+
+void vector_product(const void* left, int64_t depth, const Source& source, int64_t columns,
+                    const Place& place, const Finish& finish, const uint8_t* table) {
+  for (int64_t column = 0; column < columns; column += lanes) {
+    if (source.dtype == DType::f32) {
+      const Floats sums =
+          dot_vector<float, float, float>(left, depth, source, column, columns,
+                                          [&](float sum, int64_t) { return sum * source.alpha; });
+      store_floats(finish, sums, place, column, columns - column);
+      continue;
+    }
+    const Floats steps = dot_vector<int16_t, int8_t, int32_t>(
+        left, depth, source, column, columns,
+        [&](int32_t sum, int64_t at) { return static_cast<float>(sum) * source.multiplier(at); });
+    if (finish.dtype == DType::u8) {
+      store_steps<uint8_t>(finish, table, steps, place, column, columns - column);
+    } else {
+      store_steps<int16_t>(finish, table, steps, place, column, columns - column);
+    }
+  }
+}
+
+constexpr Loops these_loops{float_vectors * lanes, integer_vectors* lanes, multiply_floats,
+                            multiply_integers, vector_product};
+
+}  // namespace
+}  // namespace lamina::packed

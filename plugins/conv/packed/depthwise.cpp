@@ -1,0 +1,184 @@
+// One filter per channel, in one or two dimensions. Nothing is padded or copied: the output is cut
+// into rectangles whose pixels all use the same taps.
+#include <cstdlib>
+
+#include "conv/packed/algorithms.hpp"
+#include "conv/packed/loops.hpp"
+
+namespace lamina::conv {
+namespace {
+
+using Region = packed::DepthwiseRegion;
+
+// One spatial axis of a tile. A 1-D convolution gets a first axis of one pixel.
+struct Axis {
+  // The taps of that output that lie inside the input.
+  std::pair<int64_t, int64_t> taps_at(int64_t output) const {
+    const int64_t begin = output * window.stride - window.pad;
+    const auto first_from = [&](int64_t edge) {
+      if (edge > begin + (window.size - 1) * window.dilation) return window.size;
+      return edge <= begin ? 0 : ceil_div(edge - begin, window.dilation);
+    };
+    return {first_from(0), first_from(inputs)};
+  }
+  // Where the outputs that use the same taps as this one end.
+  int64_t end_of_run(int64_t output) const {
+    if (taps_at(output) != std::pair<int64_t, int64_t>{0, window.size}) return output + 1;
+    const int64_t last_begin = inputs - 1 - (window.size - 1) * window.dilation;
+    return std::min(outputs, (last_begin + window.pad) / window.stride + 1);
+  }
+
+  Window window;
+  int64_t inputs = 1, outputs = 1;
+  int64_t input_stride = 0, y_stride = 0, residual_stride = 0;  // In bytes.
+};
+
+class Depthwise final : public Algorithm {
+ public:
+  Depthwise(const Convolution& conv, Host& host)
+      : conv_(conv),
+        loops_(*packed::for_isa<packed::ConvLoops>(host.isa())),
+        finish_(conv.node),
+        pitch_(round_up(conv.groups, packed::most_lanes)) {
+    const packed::Source source(conv.node, conv.x, conv.w, conv.bias);
+    if (conv.node.is_quantized()) {
+      pack_int16(source, host);
+    } else {
+      pack_f32(source, host);
+    }
+  }
+
+  int64_t channel_granule() const override { return packed::most_lanes; }
+  void scratch(Scratch& scratch) const override { scratch.add<Region::Tap>(conv_.taps()); }
+
+  bool run(const Tile& tile) const override {
+    const packed::Destination to(tile, 1);
+    const View<const std::byte> x = tile.input<std::byte>();
+    const int64_t element_bytes = size_of(conv_.x.dtype()), channel = tile.begin(1);
+    Axis axes[2];
+    for (int axis = 2; axis < x.rank(); ++axis) {
+      Axis& each = axes[axis + 2 - x.rank()];
+      each = {conv_.window.along(axis - 2),   x.extent(axis),  tile.extent(axis),
+              x.stride(axis) * element_bytes, to.stride(axis), to.residual_stride(axis)};
+      each.window.pad = x.pad_before(axis);
+    }
+    Region region{
+        .finish = &finish_, .channels = tile.extent(1), .weights = lanes_ + channel * lane_bytes};
+    region.starts = region.weights + conv_.taps() * pitch_ * lane_bytes;
+    if (conv_.node.is_quantized()) {
+      region.biases = biases_ + channel;
+      region.multipliers = multipliers_ + channel;
+      region.zero_point = x.zero_point();
+    }
+    for (int64_t image = 0; image < tile.extent(0); ++image) {
+      region.input = x.data() + image * x.stride(0) * element_bytes;
+      region.first = to.at({image});
+      for (int64_t row = 0, bottom = 0; row < axes[0].outputs; row = bottom) {
+        bottom = std::min(axes[0].end_of_run(row), row + rows_in_cache);
+        for (int64_t column = 0, right = 0; column < axes[1].outputs; column = right) {
+          right = axes[1].end_of_run(column);
+          run_region(region, axes, {row, column}, {bottom, right}, tile.scratch<Region::Tap>());
+        }
+      }
+    }
+    to.complete(conv_.node);
+    return true;
+  }
+
+ private:
+  static constexpr int64_t lane_bytes = 4, rows_in_cache = 8;
+
+  template <class Lane>
+  Lane* allocate_lanes(Host& host) {
+    Lane* lanes = host.allocate<Lane>((conv_.taps() + 1) * pitch_);
+    lanes_ = reinterpret_cast<const std::byte*>(lanes);
+    return lanes;
+  }
+
+  void pack_f32(const packed::Source& source, Host& host) {
+    float* lanes = allocate_lanes<float>(host);
+    const float* weight = conv_.w.values<float>().data();
+    const int64_t taps = conv_.taps();
+    for (int64_t channel = 0; channel < conv_.groups; ++channel) {
+      for (int64_t tap = 0; tap < taps; ++tap) lanes[tap * pitch_ + channel] = *weight++;
+      lanes[taps * pitch_ + channel] = source.bias<float>(channel);
+    }
+  }
+
+  // A sum that starts at the zero point's share ends as that of the stored values, which is known
+  // to fit int32 whatever wraps on the way. The bias takes that share off again.
+  void pack_int16(const packed::Source& source, Host& host) {
+    int32_t* lanes = allocate_lanes<int32_t>(host);
+    biases_ = host.allocate<double>(pitch_);
+    multipliers_ = host.allocate<float>(pitch_);
+    const int16_t* weight = conv_.w.values<int16_t>().data();
+    const int64_t taps = conv_.taps();
+    for (int64_t channel = 0; channel < conv_.groups; ++channel) {
+      int32_t total = 0;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        total += lanes[tap * pitch_ + channel] = *weight++ - source.zero_point(channel);
+      }
+      const int32_t share = lanes[taps * pitch_ + channel] = total * source.input_zero_point;
+      biases_[channel] = static_cast<double>(source.bias<int64_t>(channel) - share);
+      multipliers_[channel] = source.multiplier(channel);
+    }
+  }
+
+  void run_region(Region region, const Axis (&axes)[2], const std::array<int64_t, 2>& begin,
+                  const std::array<int64_t, 2>& end, Region::Tap* taps) const {
+    int64_t corner = 0;
+    for (int i = 0; i < 2; ++i) {
+      const Axis& axis = axes[i];
+      corner += (begin[i] * axis.window.stride - axis.window.pad) * axis.input_stride;
+      region.first.y += begin[i] * axis.y_stride;
+      region.first.residual += begin[i] * axis.residual_stride;
+      region.extent[i] = end[i] - begin[i];
+      region.input_stride[i] = axis.window.stride * axis.input_stride;
+      region.y_stride[i] = axis.y_stride;
+      region.residual_stride[i] = axis.residual_stride;
+    }
+    region.taps = taps;
+    const auto [top, bottom] = axes[0].taps_at(begin[0]);
+    const auto [left, right] = axes[1].taps_at(begin[1]);
+    for (int64_t y = top; y < bottom; ++y) {
+      for (int64_t x = left; x < right; ++x) {
+        taps[region.tap_count++] = {corner + y * axes[0].window.dilation * axes[0].input_stride +
+                                        x * axes[1].window.dilation * axes[1].input_stride,
+                                    (y * axes[1].window.size + x) * pitch_ * lane_bytes};
+      }
+    }
+    (conv_.node.is_quantized() ? loops_.depthwise_int16 : loops_.depthwise_f32)(region);
+  }
+
+  const Convolution& conv_;
+  const packed::ConvLoops& loops_;
+  packed::Finish finish_;
+  int64_t pitch_;
+  const std::byte* lanes_ =
+      nullptr;  // A row of channels for each tap, and one that starts the sums.
+  double* biases_ = nullptr;
+  float* multipliers_ = nullptr;
+};
+
+bool sums_fit_int32(const Convolution& conv) {
+  const int16_t* weight = conv.w.values<int16_t>().data();
+  for (int64_t channel = 0; channel < conv.groups; ++channel) {
+    int64_t magnitude = 0;
+    for (int64_t tap = conv.taps(); tap > 0; --tap)
+      magnitude += std::abs(*weight++ - conv.w.zero_point(channel));
+    if (magnitude > INT32_MAX / 32768) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::unique_ptr<Algorithm> prepare_packed_depthwise(const Convolution& conv, Host& host) {
+  if (conv.group_inputs != 1 || conv.group_outputs != 1 || conv.window.rank() > 2 ||
+      (conv.node.is_quantized() && !sums_fit_int32(conv))) {
+    return nullptr;
+  }
+  return std::make_unique<Depthwise>(conv, host);
+}
+
+}  // namespace lamina::conv
