@@ -47,7 +47,8 @@ struct QuantizeOptions {
   Precision precision = Precision::int8;  // Of the layers that no override names.
   std::optional<MixedPrecision> mixed;
   Effort effort = Effort::best;
-  bool symmetric_activations = false;  // The target takes no zero point but the middle one.
+  // The target takes no zero points: integers are signed, or unsigned where no value is negative.
+  bool symmetric_activations = false;
   std::vector<LayerOverride> overrides;
   int threads = 1;  // The result does not depend on it.
 

@@ -1,0 +1,5 @@
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(Threads REQUIRED)
+lamina_core_library(quantize lamina_rewrite)
+find_package(Boost MODULE REQUIRED)
+target_link_libraries(lamina_quantize PRIVATE Boost::headers Eigen3::Eigen Threads::Threads)

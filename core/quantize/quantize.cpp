@@ -1,0 +1,84 @@
+#include "core/quantize/quantize.hpp"
+
+#include "core/quantize/recipe.hpp"
+
+namespace lamina::core {
+namespace {
+
+constexpr int shown_bins = 64;
+
+std::vector<TensorStatistics> statistics_of(const Recipe& recipe, const Graph& quantized) {
+  std::vector<TensorStatistics> all;
+  const std::vector<Histogram>& histograms = recipe.calibration->tensors;
+  const Links links(quantized);
+  for (TensorId id = 0; id < std::ssize(histograms); ++id) {
+    if (histograms[id].is_empty()) continue;
+    // What arrives in f32 has its integers behind a conversion.
+    TensorId stored = id;
+    for (const int reader : links.readers[id]) {
+      const Node& node = quantized.nodes[reader];
+      if (!quantized[stored].quantization && node.precision != Precision::f32 &&
+          node.reads().size() == 1 && node.outputs[0] >= std::ssize(histograms)) {
+        stored = node.outputs[0];
+      }
+    }
+    const Tensor& tensor = quantized[stored];
+    all.push_back({quantized[id].name, histograms[id].seen(),
+                   tensor.quantization ? Form::of(tensor).range() : Range{},
+                   histograms[id].shares(shown_bins)});
+  }
+  return all;
+}
+
+void warn_of_unmet_requests(const Recipe& recipe, const Job& job) {
+  const Graph& graph = recipe.model->graph;
+  const Plan planned = plan(*recipe.model, *recipe.calibration, recipe.requests);
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    const TensorId output = node.outputs[0];
+    if (output == no_tensor || graph[output].dtype != DType::f32) continue;
+    const std::optional<Precision> wanted = recipe.requests.precisions[index];
+    if (wanted && wanted != planned.steps[index].precision) {
+      job.warn(node.describe(), " cannot run in ", *wanted, ", so it runs in ",
+               planned.steps[index].precision);
+    }
+    if (recipe.requests.ranges[index] && Form::pinned(graph[output])) {
+      job.warn(node.describe(), " keeps the scale that the model pins, not the override's range");
+    }
+  }
+  for (const Tensor& tensor : graph.tensors) {
+    const std::optional<Form> pin = Form::pinned(tensor);
+    if (!job.options.symmetric_activations || !pin || tensor.is_constant()) continue;
+    if (pin->zero_point == 0 || (pin->precision == Precision::int8 && pin->zero_point == 128))
+      continue;
+    job.warn(
+        "the target takes no zero points, but the model pins some, which are kept; the first is "
+        "on ",
+        in_quotes(tensor.name));
+    break;
+  }
+}
+
+}  // namespace
+
+Graph quantize(Graph graph, const Registry& registry, const Samples& samples,
+               const QuantizeOptions& options, std::vector<TensorStatistics>* statistics) {
+  std::vector<std::string> problems = override_problems(graph, options.overrides);
+  if (samples.count == 0 && !is_pinned(graph)) {
+    problems.emplace_back("there are no calibration samples: give typical inputs with --calib");
+  }
+  if (!problems.empty()) throw Problems("the model cannot be quantized", std::move(problems));
+
+  const Job job{registry, samples, options};
+  Recipe recipe{std::make_shared<const Model>(prune(std::move(graph)), registry)};
+  recipe.requests = requests_of(recipe.model->graph, options);
+  recipe.calibration = std::make_shared<const Calibration>(calibrate(recipe.model->graph, job));
+  for (const std::string& warning : recipe.calibration->warnings) job.warn(warning);
+  warn_of_unmet_requests(recipe, job);
+
+  Lowered lowered = follow(recipe, job);
+  if (statistics != nullptr) *statistics = statistics_of(recipe, lowered.graph);
+  return prune(std::move(lowered.graph));
+}
+
+}  // namespace lamina::core

@@ -1,0 +1,110 @@
+#include "core/quantize/ranges.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/quantize/form.hpp"
+
+namespace lamina::core {
+namespace {
+
+constexpr int bins = Histogram::bins;
+// Other data have longer tails than the samples that the range is fitted to.
+constexpr double clipping_weight = 2;
+constexpr float headroom = 2;
+
+// The error of any range of whole bins, in constant time.
+class ErrorModel {
+ public:
+  // `values` holds the curve at each edge.
+  ErrorModel(const Histogram& histogram, std::vector<float> values, bool symmetric)
+      : histogram_(histogram), values_(std::move(values)), symmetric_(symmetric), before_(1) {
+    const double width = histogram.edge(1) - histogram.edge(0);
+    for (int bin = 0; bin < bins; ++bin) {
+      Sums sums = before_.back();
+      if (const auto count = static_cast<double>(histogram.count(bin)); count > 0) {
+        const double middle = (static_cast<double>(values_[bin]) + values_[bin + 1]) / 2;
+        const double slope = (static_cast<double>(values_[bin + 1]) - values_[bin]) / width;
+        sums = {sums.count + count, sums.values + count * middle,
+                sums.squares + count * middle * middle, sums.slopes + count * slope * slope};
+      }
+      before_.push_back(sums);
+    }
+  }
+
+  Range range(int first, int last) const {
+    const Range seen = histogram_.seen();
+    return {std::max(seen.low, static_cast<float>(histogram_.edge(first))),
+            std::min(seen.high, static_cast<float>(histogram_.edge(last)))};
+  }
+
+  double error(int first, int last) const {
+    const double step = Form::covering(range(first, last), Precision::int8, symmetric_).scale;
+    return step * step / 12 * (before_[last].slopes - before_[first].slopes) +
+           clipping_weight *
+               (clipped(0, first, values_[first]) + clipped(last, bins, values_[last]));
+  }
+
+ private:
+  struct Sums {
+    double count = 0, values = 0, squares = 0, slopes = 0;
+  };
+
+  double clipped(int first, int last, double to) const {
+    const Sums &a = before_[first], &b = before_[last];
+    return (b.squares - a.squares) - 2 * to * (b.values - a.values) + to * to * (b.count - a.count);
+  }
+
+  const Histogram& histogram_;
+  std::vector<float> values_;
+  bool symmetric_;
+  std::vector<Sums> before_;  // Over the bins before each edge.
+};
+
+}  // namespace
+
+Range least_error_range(const Histogram& histogram, bool symmetric, const Curve& curve) {
+  const Range seen = histogram.seen();
+  if (seen.low == seen.high) return seen;
+  std::vector<float> values;
+  int lowest = bins / 2, highest = bins / 2;
+  for (int bin = 0; bin <= bins; ++bin) {
+    const double edge = histogram.edge(bin);
+    values.push_back(static_cast<float>(std::clamp<double>(edge, seen.low, seen.high)));
+    if (edge <= seen.low && (bin == bins || histogram.edge(bin + 1) > seen.low))
+      lowest = std::min(lowest, bin);
+    if (edge < seen.high) highest = std::max(highest, std::min(bin + 1, bins));
+  }
+  if (curve) values = curve(values);
+  if (!std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); }))
+    return seen;
+
+  const ErrorModel model(histogram, std::move(values), symmetric);
+  int first = lowest, last = highest;
+  double least = model.error(first, last);
+  const auto attempt = [&](int new_first, int new_last) {
+    const double error = new_first < new_last ? model.error(new_first, new_last) : least;
+    if (error >= least) return;
+    least = error;
+    first = new_first;
+    last = new_last;
+  };
+  // Both ends at once, since on a symmetric grid neither gains alone. Then each by itself.
+  for (int reach = bins / 2; reach > 0; --reach) {
+    attempt(std::max(lowest, bins / 2 - reach), std::min(highest, bins / 2 + reach));
+  }
+  for (int round = 0; round < 2; ++round) {
+    for (int bin = lowest; bin <= bins / 2; ++bin) attempt(bin, last);
+    for (int bin = highest; bin >= bins / 2; --bin) attempt(first, bin);
+  }
+  return model.range(first, last);
+}
+
+Range with_headroom(Range seen) {
+  const auto stretch = [](float end) {
+    return std::isfinite(end * headroom) ? end * headroom : end;
+  };
+  return {stretch(seen.low), stretch(seen.high)};
+}
+
+}  // namespace lamina::core

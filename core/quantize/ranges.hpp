@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/quantize/histogram.hpp"
+
+namespace lamina::core {
+
+// Gives f(x) for many x at once.
+using Curve = std::function<std::vector<float>(const std::vector<float>&)>;
+
+// The range on which rounding to 8 bits and clipping together cost the least squared error. With a
+// curve, that is the error of what the curve makes of the values: where it is flat, clipping is
+// free.
+Range least_error_range(const Histogram& histogram, bool symmetric, const Curve& curve = {});
+
+// Sixteen bits have steps to spare, so it pays to leave room for values that no sample showed.
+Range with_headroom(Range seen);
+
+}  // namespace lamina::core

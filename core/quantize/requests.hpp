@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/quantize/quantize.hpp"
+
+namespace lamina::core {
+
+// What is asked of a graph, by node.
+struct Requests {
+  Precision precision = Precision::int8;  // Where `precisions` has none.
+  std::vector<std::optional<Precision>> precisions;
+  std::vector<std::optional<Range>> ranges;
+};
+
+Requests requests_of(const Graph& graph, const QuantizeOptions& options);
+
+}  // namespace lamina::core

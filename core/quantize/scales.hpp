@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "core/quantize/form.hpp"
+#include "core/quantize/plan.hpp"
+
+namespace lamina::core {
+
+enum class RangeRule { extremes, least_error };
+
+// The form of each activation at each precision that the plan has it in. Tensors that a layer wants
+// on one scale get one wherever that costs little, so that no conversion comes between them.
+class Scales {
+ public:
+  Scales(const Model& model, const Plan& plan, const Calibration& calibration,
+         const Requests& requests, RangeRule rule, const Job& job);
+
+  Form of(TensorId id, Precision precision) const {
+    return precision == Precision::f32 ? Form{} : forms_[slot_of(id, precision)];
+  }
+  static int slot_of(TensorId id, Precision precision) {
+    return 2 * id + (precision == Precision::int16 ? 1 : 0);
+  }
+
+ private:
+  std::vector<Form> forms_;
+};
+
+// The operand whose form all of a node's activations take, if its outputs share their scale.
+TensorId leading_operand(const Node& node, const Facts& facts);
+
+// Whether the node is a table by itself, and that table a clamp.
+bool is_lone_clamp(const Model& model, const Plan& plan, int node);
+
+}  // namespace lamina::core

@@ -1,0 +1,35 @@
+// Weights and biases become integers here, and accumulators are proven not to overflow.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/quantize/form.hpp"
+
+namespace lamina::core {
+
+// What a layer's weights are rounded for.
+struct WeightSetting {
+  lamina_input_role role;
+  Form input;  // Of the activation that they multiply.
+  float output_scale = 1;
+
+  DType dtype() const { return input.precision == Precision::int8 ? DType::i8 : DType::i16; }
+  int32_t largest_weight() const;
+  // The most that one step of a weight adds to a sum, and the most that a sum may be.
+  double largest_input() const;
+  double largest_sum() const;
+};
+
+// Rounds to nearest, with a scale per channel or with the model's own. A channel's scale is widened
+// until its sums fit with `biases`, which are real values and may be empty.
+Tensor quantize_weights(const Tensor& weights, std::span<const float> biases,
+                        const WeightSetting& setting);
+
+// For each channel of quantized weights, how large its bias may be. Negative if even none is safe.
+std::vector<double> room_for_biases(const Tensor& weights, const WeightSetting& setting);
+
+// Biases that are given in steps, rounded and saturated to the precision's type.
+Array store_biases(const Dims& shape, const std::vector<double>& steps, Precision precision);
+
+}  // namespace lamina::core
