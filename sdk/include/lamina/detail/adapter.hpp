@@ -82,6 +82,12 @@ class LayerAdapter {
  private:
   static const L& self(const void* state) { return *static_cast<const L*>(state); }
 
+  // Deduces the class that declares the member, which may be a base of L.
+  template <class Owner, class Function>
+  static void call(const L& layer, Function Owner::*member, const Tile& tile) {
+    (static_cast<const Owner&>(layer).*member)(tile);
+  }
+
   struct Kernels {
     Kernels() {
       Kernel f32{.exact = false};
@@ -103,7 +109,7 @@ class LayerAdapter {
       const auto slot = static_cast<size_t>(count++);
       kernels[slot] = {sizeof(lamina_kernel), precision, promise.revision, promise.exact,
                        [](const void* state, const lamina_tile* tile, lamina_error* error) {
-                         return guarded(error, [&] { (self(state).*member)(Tile(*tile)); });
+                         return guarded(error, [&] { call(self(state), member, Tile(*tile)); });
                        }};
       pointers[slot] = &kernels[slot];
     }

@@ -1,0 +1,3 @@
+#include "activation/kernels_body.hpp"
+
+constinit const lamina::activation::Kernels lamina::activation::Kernels::portable = compiled;

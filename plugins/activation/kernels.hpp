@@ -1,0 +1,42 @@
+#pragma once
+
+#include "common/planes.hpp"
+
+namespace lamina::activation {
+
+// The functions that have a vector kernel, for f32. Those built on e^x are within a few units in
+// the last place, or 2e-7, of the true value.
+enum class Curve {
+  none,
+  clamp,
+  leaky_relu,
+  hard_sigmoid,
+  hard_swish,
+  exp,
+  sigmoid,
+  swish,
+  tanh,
+  elu,
+  mish,
+  erf,
+  gelu,
+  gelu_tanh
+};
+
+struct Parameters {
+  float alpha = 0, beta = 0;
+};
+
+struct Kernels {
+  void (*apply)(Curve curve, Parameters parameters, Area area, Plane y, Plane x);
+
+  static const Kernels portable, avx2, avx512;
+};
+
+inline void apply_curve(const Tile& tile, Curve curve, Parameters parameters) {
+  const auto kernel = kernels_for<Kernels>(tile).apply;
+  for_each_plane([&](Area area, Plane y, Plane x) { kernel(curve, parameters, area, y, x); },
+                 output_of(tile), input_of(tile));
+}
+
+}  // namespace lamina::activation

@@ -1,0 +1,79 @@
+// Compiled once for each instruction set.
+#pragma once
+
+#include "activation/kernels.hpp"
+#include "common/lanes.hpp"
+
+namespace lamina::activation {
+namespace {
+
+inline Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
+
+// Near zero the closed forms cancel, and Taylor's series takes over.
+inline Floats hyperbolic_tangent(Floats x) {
+  const Floats series =
+      x * polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
+  return magnitude(x) < 0.25F ? series : 1 - 2 / (exponential(2 * x) + 1);
+}
+
+inline Floats exponential_minus_one(Floats x) {
+  const Floats series = x * polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120);
+  return magnitude(x) < 0.125F ? series : exponential(x) - 1;
+}
+
+// 1 - erf(|x|), by formula 7.1.26 of Abramowitz and Stegun's handbook.
+inline Floats error_tail(Floats x) {
+  const Floats t = 1 / (1 + 0.3275911F * magnitude(x));
+  return t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F) *
+         exponential(-x * x);
+}
+
+inline Floats error_function(Floats x) {
+  const Floats series =
+      x * 1.12837917F *
+      polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
+  const Floats tail = error_tail(x);
+  return magnitude(x) < 0.5F ? series : x < 0 ? tail - 1 : 1 - tail;
+}
+
+inline Floats gelu(Floats x) {
+  const Floats tail = 0.5F * error_tail(x * 0.707106781F);
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
+// tanh(log(1 + e)) = n / (n + 2), where n = e * (e + 2).
+inline Floats mish(Floats x) {
+  const Floats e = exponential(lesser(splat(20), x)), n = e * (e + 2);
+  return x * (n / (n + 2));
+}
+
+void apply(Curve curve, Parameters parameters, Area area, Plane y, Plane x) {
+  const float alpha = parameters.alpha, beta = parameters.beta;
+  const auto with = [&](auto function, Limits limits = {}) {
+    map<float, float>(area, limits, function, y, x);
+  };
+  switch (curve) {
+    case Curve::none: return;
+    case Curve::clamp: return with([](Floats v) { return v; }, {alpha, beta});
+    case Curve::leaky_relu: return with([=](Floats v) { return v < 0 ? v * alpha : v; });
+    case Curve::hard_sigmoid: return with([=](Floats v) { return v * alpha + beta; }, {0, 1});
+    case Curve::hard_swish:
+      return with([](Floats v) { return v * clamp(v * (1.0F / 6) + 0.5F, 0, 1); });
+    case Curve::exp: return with([](Floats v) { return exponential(v); });
+    case Curve::sigmoid: return with([](Floats v) { return sigmoid(v); });
+    case Curve::swish: return with([=](Floats v) { return v * sigmoid(v * alpha); });
+    case Curve::tanh: return with([](Floats v) { return hyperbolic_tangent(v); });
+    case Curve::elu:
+      return with([=](Floats v) { return v < 0 ? alpha * exponential_minus_one(v) : v; });
+    case Curve::mish: return with([](Floats v) { return mish(v); });
+    case Curve::erf: return with([](Floats v) { return error_function(v); });
+    case Curve::gelu: return with([](Floats v) { return gelu(v); });
+    case Curve::gelu_tanh:  // 1 + tanh(u) = 2 * sigmoid(2 * u)
+      return with([](Floats v) { return v * sigmoid(1.59576912F * (v + 0.044715F * v * v * v)); });
+  }
+}
+
+constexpr Kernels compiled{apply};
+
+}  // namespace
+}  // namespace lamina::activation

@@ -1,0 +1,132 @@
+// Cuts views into the two-dimensional pieces that the vector kernels of lanes.hpp take. With two
+// loops inside a kernel, the short rows of channels-last data do not cost a call each.
+#pragma once
+
+#include <cstddef>
+
+#include "lamina/arithmetic.hpp"
+#include "lamina/node.hpp"
+#include "lamina/rows.hpp"
+#include "lamina/tile.hpp"
+
+namespace lamina {
+
+struct Area {
+  int64_t rows, columns;
+};
+
+// Strides count elements.
+struct Plane {
+  void* data;
+  DType dtype;
+  int64_t row_stride, stride;
+
+  template <class T>
+  T* row(int64_t index) const {
+    return static_cast<T*>(data) + index * row_stride;
+  }
+  Plane from(int64_t first_row, int64_t first_column) const {
+    const int64_t offset = (first_row * row_stride + first_column * stride) * size_of(dtype);
+    return {static_cast<std::byte*>(data) + offset, dtype, row_stride, stride};
+  }
+};
+
+// A view of whichever type its `dtype` says.
+inline lamina_view input_of(const Tile& tile, int index = 0) {
+  return tile.input<std::byte>(index).abi();
+}
+inline lamina_view output_of(const Tile& tile, int index = 0) {
+  return tile.output<std::byte>(index).abi();
+}
+inline lamina_view broadcast_input(const Tile& tile, int index) {
+  return tile.input<std::byte>(index).broadcast_to(tile.extents()).abi();
+}
+
+inline void* element_at(const lamina_view& view, int64_t offset) {
+  return static_cast<std::byte*>(view.data) + offset * size_of(DType{view.dtype});
+}
+
+// Calls visit(Area, Plane...) until the views, of equal extents, are covered. Columns run along the
+// axis on which the first view's elements lie closest.
+template <class Visit, class... Views>
+void for_each_plane(Visit&& visit, const Views&... views) {
+  const LoopNest<sizeof...(Views)> nest({&views...});
+  const int last = nest.extent.size() - 1;
+  const Area area{last > 0 ? nest.extent[last - 1] : 1, nest.extent[last]};
+  if (area.rows == 0 || area.columns == 0) return;
+  for_each_index(nest.extent.slice(0, last > 0 ? last - 1 : 0), [&](const Dims& index) {
+    const auto plane = [&](const lamina_view& view, const Dims& strides) {
+      return Plane{element_at(view, dot(index, strides.begin())), DType{view.dtype},
+                   last > 0 ? strides[last - 1] : 0, strides[last]};
+    };
+    [&]<size_t... v>(std::index_sequence<v...>) { visit(area, plane(views, nest.strides[v])...); }
+    (std::index_sequence_for<Views...>{});
+  });
+}
+
+// How a result is stored: a float is clamped; for an integer, it counts steps from the zero point
+// and is rounded as lamina_round() does.
+struct Limits {
+  float low = -infinity, high = infinity;
+  int32_t zero_point = 0;
+
+  static Limits of(const lamina_grid& grid) {
+    return {static_cast<float>(grid.low - grid.zero_point),
+            static_cast<float>(grid.high - grid.zero_point), grid.zero_point};
+  }
+  // Those of output 0, with the clamp of the node's epilogue.
+  static Limits of(const Node& node) {
+    const lamina_epilogue* fused = node.epilogue();
+    const Limits real = fused == nullptr ? Limits{} : Limits{fused->low, fused->high};
+    const Tensor y = node.output();
+    if (!node.is_quantized()) return real;
+    if (y.dtype() == DType::u8) return of(Grid<uint8_t>(y).clamped(real.low, real.high));
+    return of(Grid<int16_t>(y).clamped(real.low, real.high));
+  }
+};
+
+// The real value of one step of an operand, which need not be quantized.
+inline float step_of(const Tensor& tensor) { return tensor.is_quantized() ? tensor.scale() : 1; }
+
+// The type of a node's real-valued activations.
+inline DType activation_dtype(const Node& node) {
+  if (!node.is_quantized()) return DType::f32;
+  return node.precision() == Precision::int8 ? DType::u8 : DType::i16;
+}
+
+inline Tensor require_dtype(const Tensor& tensor, DType dtype) {
+  require(tensor.dtype() == dtype, "\"", tensor.name(), "\" is ", tensor.dtype(), ", but must be ",
+          dtype);
+  return tensor;
+}
+
+// An input that holds real values, as the node's precision stores them.
+inline Tensor activation_input(const Node& node, int index = 0) {
+  const Tensor x = require_dtype(node.input(index), activation_dtype(node));
+  require(!node.is_quantized() || x.abi()->quantization.count == 1, "\"", x.name(),
+          "\" must have one scale");
+  return x;
+}
+
+// Calls `visit` with a zero of one of the three types that activations have.
+template <class Visit>
+void visit_activation(DType dtype, Visit&& visit) {
+  switch (dtype) {
+    case DType::f32: return visit(float{});
+    case DType::u8: return visit(uint8_t{});
+    case DType::i16: return visit(int16_t{});
+    default: refuse("an activation cannot be ", dtype);
+  }
+}
+
+// Picks among the builds of a family's kernels_body.hpp. On Arm the portable one uses NEON.
+template <class Kernels>
+const Kernels& kernels_for([[maybe_unused]] const Tile& tile) {
+#ifdef __x86_64__
+  if (tile.isa() == Isa::avx512vnni) return Kernels::avx512;
+  if (has_avx2(tile.isa())) return Kernels::avx2;
+#endif
+  return Kernels::portable;
+}
+
+}  // namespace lamina

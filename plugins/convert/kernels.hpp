@@ -1,0 +1,37 @@
+#pragma once
+
+#include "common/planes.hpp"
+
+namespace lamina::convert {
+
+// One loop of a copy, with the steps in elements that it takes on either side.
+struct Loop {
+  int64_t count = 1, to = 0, from = 0;
+};
+
+// Columns are closest together in the destination. Where another axis is closest in the source,
+// that is the rows.
+struct Block {
+  Loop layers, rows, columns;
+};
+
+// A float is divided by `factor`; an integer loses its zero point and is multiplied by it.
+struct Rescaling {
+  float zero_point = 0, factor = 1;
+  Limits limits;
+};
+
+constexpr bool fits_lanes(DType dtype) {
+  return dtype == DType::f32 || (size_of(dtype) <= 2 && dtype != DType::boolean);
+}
+
+struct Kernels {
+  void (*copy)(const Block& block, int64_t element_bytes, void* to, const void* from);
+  // Between types that fit lanes, and not both f32.
+  void (*rescale)(Area area, const Rescaling& how, Plane y, Plane x);
+  void (*look_up_bytes)(Area area, const uint8_t* table, Plane y, Plane x);
+
+  static const Kernels portable, avx2, avx512;
+};
+
+}  // namespace lamina::convert

@@ -1,0 +1,3 @@
+#include "convert/kernels_body.hpp"
+
+constinit const lamina::convert::Kernels lamina::convert::Kernels::avx512 = compiled;

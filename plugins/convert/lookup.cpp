@@ -1,0 +1,77 @@
+#include "convert/kernels.hpp"
+#include "lamina/plugin.hpp"
+
+namespace lamina::convert {
+namespace {
+
+// What a pointwise function of one quantized tensor becomes. See LAMINA_SERVICE_LOOKUP.
+class Lookup {
+ public:
+  static constexpr Id id{"lamina", "Lookup"};
+  static constexpr Service service = Service::lookup;
+  static constexpr Kernel f32{};
+  static constexpr const char* examples[] = {
+      "u8[2,5,9,7] in 0..255, const u8[256] in 0..255",
+      "u8[3,50] in 0..255, const f32[256]",
+      "i16[3,50] in -32768..32767, const i16[1025] in -32768..32767",
+  };
+
+  explicit Lookup(const Node& node) : x_(node.input(0)), table_(node.input(1)) {
+    const bool is_wide = x_.dtype() == DType::i16;
+    require(is_wide || x_.dtype() == DType::u8, "the input is ", x_.dtype(),
+            ", not uint8 or int16");
+    const Dims entries{is_wide ? LAMINA_WIDE_TABLE_SIZE : 256};
+    require(table_.shape() == entries, "the table is ", table_.shape(), ", not ", entries);
+    const DType entry = table_.dtype(), given = node.output().dtype();
+    require(entry == DType::u8 || entry == DType::i16 || (entry == DType::f32 && !is_wide),
+            "a table for ", x_.dtype(), " cannot hold ", entry);
+    require(given == DType::unknown || given == entry, "the output is ", given,
+            ", but the table holds ", entry);
+  }
+
+  void shape(Shapes& outputs) const { outputs.set(0, table_.dtype(), x_.shape()); }
+  void dataflow(Dataflow& flow) const {
+    const AxisMaps all = same_axes(x_.rank());
+    flow.pass(x_.shape()).reads(0, all).reads(1).writes(0, all);
+  }
+  void traits(Traits& traits) const {
+    traits.in_place();
+    if (!table_.is_constant()) traits.input_layout(1, Strides::needed, {0});
+  }
+
+  void run(const Tile& tile) const {
+    visit_activation(table_.dtype(), [&]<class T>(T) { look_up(tile, tile.input<T>(1).data()); });
+  }
+  void run_int8(const Tile& tile) const { run(tile); }
+  void run_int16(const Tile& tile) const { run(tile); }
+
+ private:
+  template <class T>
+  void look_up(const Tile& tile, const T* table) const {
+    if (x_.dtype() == DType::i16) {
+      const auto interpolate = [table](T& y, int16_t q) {
+        const int index = (q + 32768) / LAMINA_WIDE_TABLE_STEP;
+        const int16_t ends[] = {static_cast<int16_t>(table[index]),
+                                static_cast<int16_t>(table[index + 1])};
+        const auto within = static_cast<int16_t>(q - index * LAMINA_WIDE_TABLE_STEP);
+        y = static_cast<T>(lamina_interpolate(ends, within));
+      };
+      for_each_element(interpolate, tile.output<T>(), tile.input<int16_t>());
+    } else if constexpr (std::is_same_v<T, uint8_t>) {
+      const auto kernel = kernels_for<Kernels>(tile).look_up_bytes;
+      for_each_plane([&](Area area, Plane y, Plane x) { kernel(area, table, y, x); },
+                     tile.output<T>().abi(), input_of(tile));
+    } else {
+      for_each_element([table](T& y, uint8_t q) { y = table[q]; }, tile.output<T>(),
+                       tile.input<uint8_t>());
+    }
+  }
+
+  Tensor x_, table_;
+};
+
+}  // namespace
+
+LAMINA_REGISTER(Lookup)
+
+}  // namespace lamina::convert

@@ -1,0 +1,53 @@
+// Compiled once for each instruction set.
+#pragma once
+
+#include "common/lanes.hpp"
+#include "elementwise/kernels.hpp"
+
+namespace lamina::elementwise {
+namespace {
+
+template <class T>
+Floats centred(Floats stored, Term term) {
+  return std::is_integral_v<T> ? stored - term.zero_point : stored;
+}
+
+template <class T>
+void combine_as(const Formula& formula, Area area, Plane y, Plane a, Plane b) {
+  const Term s = formula.a, t = formula.b;
+  const auto on_steps = [&](auto operation) {
+    const auto function = [=](Floats p, Floats q) {
+      return operation(centred<T>(p, s) * s.multiplier, centred<T>(q, t) * t.multiplier);
+    };
+    map<T, T, T>(area, formula.limits, function, y, a, b);
+  };
+  const auto with_floats = [&](auto operation) {
+    const auto function = [=](Floats p, Floats q) {
+      return operation(centred<T>(p, s) * s.multiplier, q);
+    };
+    map<T, T, float>(area, formula.limits, function, y, a, b);
+  };
+  // The product of two small integers rounds to f32 as in lamina_requantize().
+  const auto product = [=](Floats p, Floats q) {
+    return centred<T>(p, s) * centred<T>(q, t) * s.multiplier;
+  };
+  switch (formula.operation) {
+    case Operation::add: return on_steps([](Floats p, Floats q) { return p + q; });
+    case Operation::multiply: return map<T, T, T>(area, formula.limits, product, y, a, b);
+    case Operation::max:
+      return on_steps([](Floats p, Floats q) { return p != p ? p : greater(p, q); });
+    case Operation::min:
+      return on_steps([](Floats p, Floats q) { return p != p ? p : lesser(p, q); });
+    case Operation::divide: return with_floats([](Floats p, Floats q) { return p / q; });
+    case Operation::prelu: return with_floats([](Floats p, Floats q) { return p < 0 ? p * q : p; });
+  }
+}
+
+void combine(const Formula& formula, Area area, Plane y, Plane a, Plane b) {
+  visit_activation(y.dtype, [&]<class T>(T) { combine_as<T>(formula, area, y, a, b); });
+}
+
+constexpr Kernels compiled{combine};
+
+}  // namespace
+}  // namespace lamina::elementwise
