@@ -45,6 +45,15 @@ float float_of(const Node& node, std::string_view name, float fallback) {
   return single_value(node, name, fallback);
 }
 
+void set_input_type(Tensor& input, DType dtype, const std::vector<int64_t>& dims) {
+  check(dims.size() <= max_rank, "it has ", dims.size(), " axes, and the limit is ", max_rank);
+  Dims smallest;
+  for (const int64_t extent : dims) smallest.push_back(extent == -1 ? 1 : extent);
+  byte_count(dtype, smallest);
+  input.dtype = dtype;
+  input.shape = Dims::of(dims);
+}
+
 void refuse_node(Node& node, std::string reason) {
   if (node.find_attribute(refusal_attribute) != nullptr) return;
   node.attributes.push_back(text_attribute(std::string(refusal_attribute), std::move(reason)));

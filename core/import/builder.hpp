@@ -39,6 +39,9 @@ inline TensorId optional_input(const Node& node, size_t index) {
   return index < node.inputs.size() ? node.inputs[index] : no_tensor;
 }
 
+// Gives a model's input its type and shape, in which -1 is open. Fails past the limits on both.
+void set_input_type(Tensor& input, DType dtype, const std::vector<int64_t>& dims);
+
 // Marks the node with refusal_attribute, unless it has a reason already.
 void refuse_node(Node& node, std::string reason);
 

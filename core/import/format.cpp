@@ -45,6 +45,8 @@ bool has_extension(const std::string& path, std::string_view extension) {
                                                         extension.data(), extension.size()) == 0;
 }
 
+}  // namespace
+
 bool is_text(std::string_view bytes) {
   const std::string_view start = bytes.substr(0, 4096);
   return std::all_of(start.begin(), start.end(), [](unsigned char c) {
@@ -52,17 +54,23 @@ bool is_text(std::string_view bytes) {
   });
 }
 
-}  // namespace
+void refuse_other_formats(std::string_view bytes, const std::string& path) {
+  check(!bytes.empty(), path, " is empty");
+  // A net's name or a comment could hold a mark that is not at the very start.
+  const bool is_caffe = bytes.starts_with('\n') || is_text(bytes);
+  for (const Signature& other : other_formats) {
+    if (has_magic(bytes, other.offset, other.magic) && (other.offset == 0 || !is_caffe)) {
+      fail(path, " is ", other.verdict);
+    }
+  }
+}
 
 Format detect_format(std::string_view bytes, const std::string& path) {
-  check(!bytes.empty(), path, " is empty");
   if (has_magic(bytes, 4, "TFL3")) return Format::tflite;
   // Writers put an ONNX model's field 1, its small IR version, first.
   if (bytes.starts_with('\x08')) return Format::onnx;
+  refuse_other_formats(bytes, path);
   const bool textual = is_text(bytes);
-  for (const Signature& other : other_formats) {
-    if (has_magic(bytes, other.offset, other.magic)) fail(path, " is ", other.verdict);
-  }
   if (textual && (has_extension(path, ".prototxt") || bytes.find("bottom:"sv) != bytes.npos)) {
     return Format::prototxt;
   }

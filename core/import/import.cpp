@@ -1,6 +1,7 @@
 #include "core/import/import.hpp"
 
 #include "core/graph/files.hpp"
+#include "core/import/caffe/caffe.hpp"
 #include "core/import/format.hpp"
 #include "core/import/onnx/onnx.hpp"
 #include "core/import/wire.hpp"
@@ -18,6 +19,7 @@ Graph import_model(const Blob& bytes, const std::string& path, const ImportOptio
   check(format == Format::prototxt || (options.weights.empty() && !options.random_weights), path,
         " holds its own weights: --weights and --random-weights are for Caffe's .prototxt");
   try {
+    if (format == Format::prototxt) return caffe::import(as_text(bytes), path, options);
     if (format == Format::onnx) return onnx::import(as_text(bytes), path);
     fail(path, " is in a format that this build does not read");
   } catch (const Malformed& error) {

@@ -129,14 +129,7 @@ class Importer {
       const DType dtype = dtype_from_code(proto.type_code);
       if (dtype == DType::unknown) fail("it ", unsupported_type(proto.type_code));
       // With no shape at all, --shape has to give one. An image's is the likeliest.
-      const std::vector<int64_t> dims = proto.dims.value_or(std::vector<int64_t>(4, -1));
-      check(dims.size() <= max_rank, "it has ", dims.size(), " axes, and the limit is ", max_rank);
-      const Dims shape = Dims::of(dims);
-      Dims smallest = shape;
-      std::replace(smallest.begin(), smallest.end(), int64_t{-1}, int64_t{1});
-      byte_count(dtype, smallest);
-      graph_[id].dtype = dtype;
-      graph_[id].shape = shape;
+      set_input_type(graph_[id], dtype, proto.dims.value_or(std::vector<int64_t>(4, -1)));
       graph_.inputs.push_back({std::string(proto.name), id, proto.dim_names});
     } catch (const Error& error) {
       problems_.push_back(text("input ", in_quotes(proto.name), ": ", error.what()));

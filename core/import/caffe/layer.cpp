@@ -1,0 +1,113 @@
+#include "core/import/caffe/layer.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <unordered_map>
+
+#include "core/import/import.hpp"
+
+namespace lamina::core::caffe {
+namespace {
+
+// The names that do not follow from INNER_PRODUCT becoming InnerProduct.
+constexpr std::pair<std::string_view, const char*> irregular_types[] = {
+    {"ABSVAL", "AbsVal"}, {"ARGMAX", "ArgMax"}, {"BNLL", "BNLL"}, {"HDF5_OUTPUT", "HDF5Output"},
+    {"LRN", "LRN"},       {"MVN", "MVN"},       {"RELU", "ReLU"}, {"TANH", "TanH"},
+};
+
+constexpr std::string_view not_parameters[] = {
+    "name",  "type",        "bottom",   "top",          "include",        "exclude",        "phase",
+    "param", "loss_weight", "blobs_lr", "weight_decay", "propagate_down", "transform_param"};
+
+bool matches_test(const Field* rule) {
+  const auto level = [&](const char* name) {
+    const Field* field = rule->find(name);
+    return field == nullptr ? 0 : field->as_integer().value_or(0);
+  };
+  const std::string phase = rule->value_of("phase");
+  return phase != "TRAIN" && phase != "0" && level("min_level") <= 0 && level("max_level") >= 0 &&
+         rule->find("stage") == nullptr;
+}
+
+class Parameters {
+ public:
+  // A name that an earlier block has taken is spelled in full.
+  void add_block(const Field& block) {
+    const size_t first = values_.size();
+    for (const Field& field : block.fields) {
+      const auto known = index_.find(field.name);
+      const bool is_taken = known != index_.end() && known->second < first;
+      add(is_taken ? block.name + "." + field.name : field.name, field);
+    }
+  }
+
+  // The parser limits how deep this recurs.
+  void add(const std::string& name, const Field& field) {
+    for (const Field& inner : field.fields) add(name + "." + inner.name, inner);
+    if (field.kind == Field::Kind::message || name == refusal_attribute) return;
+    const auto [entry, is_new] = index_.try_emplace(name, values_.size());
+    if (is_new) values_.emplace_back(name, std::vector<const Field*>());
+    values_[entry->second].second.push_back(&field);
+  }
+
+  // Each gets the narrowest kind that holds all its values.
+  std::vector<Attribute> attributes() const {
+    std::vector<Attribute> result;
+    for (const auto& [name, fields] : values_) {
+      Attribute::Ints ints;
+      Attribute::Floats floats;
+      Attribute::Strings strings;
+      for (const Field* field : fields) {
+        if (const auto value = field->as_integer()) ints.push_back(*value);
+        if (const auto value = field->as_real()) floats.push_back(*value);
+        strings.push_back(field->value);
+      }
+      result.push_back({name, std::move(strings)});
+      if (floats.size() == fields.size()) result.back().value = std::move(floats);
+      if (ints.size() == fields.size()) result.back().value = std::move(ints);
+    }
+    return result;
+  }
+
+ private:
+  std::vector<std::pair<std::string, std::vector<const Field*>>> values_;
+  std::unordered_map<std::string, size_t> index_;
+};
+
+}  // namespace
+
+std::string type_of(const Field& layer) {
+  const Field* type = layer.find("type");
+  if (type == nullptr || type->kind != Field::Kind::word) return layer.value_of("type");
+  for (const auto& [old, today] : irregular_types) {
+    if (type->value == old) return today;
+  }
+  std::string name;
+  char before = '_';
+  for (const char c : type->value) {
+    if (c != '_') name += before == '_' ? c : static_cast<char>(std::tolower(c));
+    before = c;
+  }
+  return name;
+}
+
+bool runs_in_test(const Field& layer) {
+  const auto includes = layer.all("include"), excludes = layer.all("exclude");
+  return (includes.empty() || std::any_of(includes.begin(), includes.end(), matches_test)) &&
+         std::none_of(excludes.begin(), excludes.end(), matches_test);
+}
+
+std::vector<Attribute> attributes_of(const Field& layer) {
+  Parameters parameters;
+  for (const Field& field : layer.fields) {
+    if (std::count(std::begin(not_parameters), std::end(not_parameters), field.name) > 0) continue;
+    if (field.name.ends_with("_param")) {
+      parameters.add_block(field);
+    } else {
+      parameters.add(field.name, field);
+    }
+  }
+  return parameters.attributes();
+}
+
+}  // namespace lamina::core::caffe

@@ -1,0 +1,246 @@
+#include <bit>
+#include <functional>
+#include <limits>
+
+#include "caffe/boxes.hpp"
+#include "caffe/lowering.hpp"
+#include "common/fetch.hpp"
+
+namespace lamina::caffe {
+namespace {
+
+// A score and its prior in one integer. A better score is greater, and then an earlier prior.
+struct Candidate {
+  static int32_t ordered(int32_t bits) { return bits < 0 ? bits ^ 0x7FFFFFFF : bits; }
+  static int64_t of(float score, int64_t prior) {
+    return int64_t{ordered(std::bit_cast<int32_t>(score))} << 32 | (0xFFFFFFFF - prior);
+  }
+  static float score(int64_t key) {
+    return std::bit_cast<float>(ordered(static_cast<int32_t>(key >> 32)));
+  }
+  static int64_t prior(int64_t key) { return 0xFFFFFFFF - (key & 0xFFFFFFFF); }
+};
+
+// SSD's last layer. Its rows are image, class, score and box, by class and then by falling score.
+// The first pass streams the scores of each class past a heap of its best, and suppresses overlaps
+// among those. The second keeps the best of all classes.
+class DetectionOutput {
+ public:
+  static constexpr Id id{"caffe", "DetectionOutput"};
+  static constexpr Kernel f32{.exact = true};
+  static constexpr const char* examples[] = {
+      "f32[2,40,1,4], f32[2,40,3] in 0..1, const f32[2,40,4] in 0..1; num_classes=3 keep_top_k=9",
+      "f32[1,25,2,4], f32[1,25,2], const f32[2,25,4] in 0..1; num_classes=2 share_location=0 "
+      "code_type=\"CENTER_SIZE\" background_label_id=-1 confidence_threshold=0.2",
+  };
+
+  // Offsets [images, priors, 1 or classes, 4], scores [images, priors, classes], and boxes and
+  // variances [2, priors, 4]. Caffe flattens all three: see Unflatten.
+  static bool takes(const Node& node) {
+    const Dims offsets = node.input(0).shape(), scores = node.input(1).shape();
+    return scores.size() == 3 && node.input(2).shape() == Dims{2, scores[1], 4} &&
+           offsets == Dims{scores[0], scores[1], box_classes(node), 4} &&
+           scores[2] == node.attribute<int64_t>("num_classes");
+  }
+  static int64_t box_classes(const Node& node) {
+    return node.attribute("share_location", true) ? 1 : node.attribute<int64_t>("num_classes");
+  }
+
+  explicit DetectionOutput(const Node& node)
+      : code_(BoxCode{choice(node, "code_type", {"", "CORNER", "CENTER_SIZE", "CORNER_SIZE"}, 1)}),
+        background_(node.attribute("background_label_id", int64_t{0})),
+        shares_boxes_(box_classes(node) == 1),
+        uses_variances_(!node.attribute("variance_encoded_in_target", false)),
+        least_score_(node.attribute("confidence_threshold", std::numeric_limits<float>::lowest())),
+        most_overlap_(node.attribute("nms_param.nms_threshold", 0.3F)),
+        eta_(node.attribute("nms_param.eta", 1.0F)) {
+    require(node.input_count() == 3, "it must have 3 bottoms, not ", node.input_count());
+    require(takes(node), "its bottoms are not yet split by prior and class");
+    for (const int i : {0, 1, 2}) require(node.input(i).dtype() == DType::f32, "it takes floats");
+    images_ = node.input(1).dim(0);
+    priors_ = node.input(1).dim(1);
+    classes_ = node.input(1).dim(2);
+    require(node.input(1).count() > 0, "it has no scores");
+    const auto at_most = [&](const char* name, int64_t available) {
+      const int64_t limit = node.attribute(name, int64_t{-1});
+      require(limit != 0, name, " is 0, so that nothing would be kept");
+      return limit < 0 ? available : std::min(limit, available);
+    };
+    candidates_ = at_most("nms_param.top_k", priors_);
+    per_class_ = at_most("keep_top_k", candidates_);
+    per_image_ = at_most("keep_top_k", per_class_ * classes_);
+  }
+
+  void shape(Shapes& outputs) const {
+    outputs.set_bounded(0, DType::f32, {1, 1, images_ * per_image_, 7}, 2);
+  }
+
+  void kept(Kept& kept) const {
+    kept.add<float>({images_, classes_, per_class_, 5});  // Score and box of each survivor.
+    kept.add<int32_t>({images_, classes_});               // How many there are.
+  }
+
+  void scratch(Scratch& scratch) const {
+    if (scratch.pass() == 1) return scratch.add<int32_t>(classes_);
+    scratch.add<float>(8);
+    scratch.add<int64_t>(heap_size());
+  }
+
+  void dataflow(Dataflow& flow) const {
+    flow.pass({images_, classes_, priors_})
+        .reduction(2)
+        .accumulate<int64_t>(Merge::never, heap_size())
+        .reads(1, {same(0), same(2), same(1)})
+        .fetches(0)
+        .fetches(2)
+        .writes_kept(0, {same(0), same(1), whole(), whole()})
+        .writes_kept(1, {same(0), same(1)});
+    flow.pass({1}).reads_kept(0).reads_kept(1).writes(0);
+  }
+
+  Cost cost(int pass, const Dims& extents) const {
+    if (pass == 1) return {.operations = images_ * per_image_ * classes_};
+    return {.operations = 2 * extents.product() + extents[0] * extents[1] *
+                                                      (candidates_ * per_class_ / priors_) *
+                                                      extents[2]};
+  }
+
+  void run(const Tile& tile) const {
+    if (tile.pass() == 1) return merge_classes(tile);
+    for_each_index(tile.extents().slice(0, 2), [&](const Dims& at) {
+      int64_t* heap = tile.accumulators<int64_t>();
+      heap = heap == nullptr ? tile.scratch<int64_t>(1)
+                             : heap + (at[0] * tile.extent(1) + at[1]) * heap_size();
+      if (tile.first()) heap[0] = 0;
+      if (tile.begin(1) + at[1] != background_) collect(tile, at[0], at[1], heap[0], heap + 1);
+      if (tile.last()) suppress(tile, at[0], at[1], {heap + 1, static_cast<size_t>(heap[0])});
+    });
+  }
+
+ private:
+  int64_t heap_size() const { return 1 + candidates_; }  // Its count comes first.
+
+  // The worst candidate is on top of the heap.
+  void collect(const Tile& tile, int64_t image, int64_t label, int64_t& count,
+               int64_t* heap) const {
+    const auto scores = tile.input(1);
+    for (int64_t prior = 0; prior < tile.extent(2); ++prior) {
+      const float score = scores(image, prior, label);
+      if (!(score > least_score_)) continue;
+      const int64_t key = Candidate::of(score, tile.begin(2) + prior);
+      if (count == candidates_) {
+        if (key < heap[0]) continue;
+        std::pop_heap(heap, heap + count--, std::greater());
+      }
+      heap[count++] = key;
+      std::push_heap(heap, heap + count, std::greater());
+    }
+  }
+
+  Box box_of(const Tile& tile, int64_t image, int64_t label, int64_t prior) const {
+    Box anchor{}, offsets{};
+    const View<const float> predicted(
+        fetch_box(tile, 0, {image, prior, shares_boxes_ ? 0 : label, 0}, {1, 1, 1, 4}));
+    for (size_t i = 0; i < 4; ++i) offsets[i] = predicted(0, 0, 0, i);
+    const View<const float> priors(fetch_box(tile, 2, {0, prior, 0}, {2, 1, 4}));
+    for (size_t i = 0; i < 4; ++i) {
+      anchor[i] = priors(0, 0, i);
+      if (uses_variances_) offsets[i] *= priors(1, 0, i);
+    }
+    return decode(code_, anchor, offsets);
+  }
+
+  void suppress(const Tile& tile, int64_t image, int64_t label, std::span<int64_t> heap) const {
+    const auto kept = tile.kept<float>(0).slice(0, image).slice(1, label);
+    const auto kept_box = [&](int64_t i) {
+      return Box{kept(0, 0, i, 1), kept(0, 0, i, 2), kept(0, 0, i, 3), kept(0, 0, i, 4)};
+    };
+    for_each_element([](float& value) { value = 0; }, kept);
+    std::sort_heap(heap.begin(), heap.end(), std::greater());
+    float limit = most_overlap_;
+    int32_t count = 0;
+    for (size_t next = 0; next < heap.size() && count < per_class_; ++next) {
+      const Box box =
+          box_of(tile, tile.begin(0) + image, tile.begin(1) + label, Candidate::prior(heap[next]));
+      int64_t other = 0;
+      while (other < count && overlap(box, kept_box(other)) <= limit) ++other;
+      if (other < count) continue;
+      kept(0, 0, count, 0) = Candidate::score(heap[next]);
+      for (size_t i = 0; i < 4; ++i) kept(0, 0, count, 1 + i) = box[i];
+      ++count;
+      if (eta_ < 1 && limit > 0.5F) limit *= eta_;
+    }
+    tile.kept<int32_t>(1)(image, label) = count;
+  }
+
+  // How many of each class are among the image's best.
+  void share_out(const Tile& tile, int64_t image, int32_t* taken) const {
+    const auto kept = tile.kept<float>(0);
+    const auto counts = tile.kept<int32_t>(1);
+    const auto next_score = [&](int64_t label) { return kept(image, label, taken[label], 0); };
+    std::fill_n(taken, classes_, 0);
+    for (int64_t row = 0; row < per_image_; ++row) {
+      int64_t best = -1;
+      for (int64_t label = 0; label < classes_; ++label) {
+        if (taken[label] >= std::min<int64_t>(counts(image, label), per_class_)) continue;
+        if (best < 0 || next_score(label) > next_score(best)) best = label;
+      }
+      if (best < 0) return;
+      ++taken[best];
+    }
+  }
+
+  void merge_classes(const Tile& tile) const {
+    const auto kept = tile.kept<float>(0);
+    const auto out = tile.output();
+    for_each_element([](float& value) { value = 0; }, out);
+    auto* taken = tile.scratch<int32_t>();
+    int64_t row = 0;
+    for (int64_t image = 0; image < images_; ++image) {
+      share_out(tile, image, taken);
+      for (int64_t label = 0; label < classes_; ++label) {
+        for (int64_t i = 0; i < taken[label]; ++i, ++row) {
+          out(0, 0, row, 0) = static_cast<float>(image);
+          out(0, 0, row, 1) = static_cast<float>(label);
+          for (int field = 0; field < 5; ++field)
+            out(0, 0, row, 2 + field) = kept(image, label, i, field);
+        }
+      }
+    }
+    tile.set_real_extent(row);
+  }
+
+  BoxCode code_;
+  int64_t background_;
+  bool shares_boxes_, uses_variances_;
+  float least_score_, most_overlap_, eta_;
+  int64_t images_ = 0, priors_ = 0, classes_ = 0;
+  int64_t candidates_ = 0, per_class_ = 0, per_image_ = 0;
+};
+
+// Gives priors and classes axes of their own, along which the layer can be tiled.
+struct Unflatten {
+  static constexpr Id anchor = DetectionOutput::id;
+  static constexpr const char* name = "unflatten";
+  static bool apply(const Node& node, Editor& graph) {
+    if (node.input_count() != 3 || DetectionOutput::takes(node)) return false;
+    Layer layer(node, graph);
+    const Tensor offsets = node.input(0), scores = node.input(1), priors = node.input(2);
+    const int64_t images = offsets.dim(0), count = priors.count() / 8;
+    const Dims split_scores{images, count, layer.size("num_classes", {})};
+    const Dims split_offsets{images, count, DetectionOutput::box_classes(node), 4};
+    require(scores.count() == split_scores.product() && offsets.count() == split_offsets.product(),
+            count, " priors and ", split_scores[2], " classes do not match the offsets ",
+            offsets.shape(), " and the scores ", scores.shape());
+    const std::vector inputs{layer.reshape(offsets, split_offsets),
+                             layer.reshape(scores, split_scores),
+                             layer.reshape(priors, {2, count, 4})};
+    return graph.replace(0, graph.add({anchor.domain, anchor.type, 1, inputs, {}, 1, node}));
+  }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(DetectionOutput, Unflatten)
+
+}  // namespace lamina::caffe

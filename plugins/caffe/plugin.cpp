@@ -1,0 +1,3 @@
+#include "lamina/plugin.hpp"
+
+LAMINA_PLUGIN("lamina.caffe", LAMINA_VERSION)

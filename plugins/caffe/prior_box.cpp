@@ -1,0 +1,95 @@
+// SSD's anchor boxes. They follow from shapes alone, so they become a constant.
+#include <array>
+#include <cmath>
+
+#include "caffe/lowering.hpp"
+
+namespace lamina::caffe {
+namespace {
+
+constexpr int64_t most_priors = int64_t{1} << 24;
+constexpr size_t most_sizes = 1024;
+
+std::vector<float> positives(const Layer& layer, const char* name) {
+  auto values = layer.attribute(name, std::vector<float>());
+  require(values.size() <= most_sizes, name, " has more than ", most_sizes, " values");
+  for (const float value : values) require(value > 0, name, " holds ", value, ", not a size");
+  return values;
+}
+
+// Width and height of the boxes at each place.
+std::vector<std::array<double, 2>> box_sizes(const Layer& layer) {
+  const auto least = positives(layer, "min_size"), most = positives(layer, "max_size");
+  require(!least.empty(), "min_size is missing");
+  require(most.empty() || most.size() == least.size(),
+          "there must be a max_size for each min_size");
+  std::vector<double> ratios{1};
+  for (const double ratio : positives(layer, "aspect_ratio")) {
+    const auto is_same = [&](double other) { return std::abs(ratio - other) < 1e-6; };
+    if (std::any_of(ratios.begin(), ratios.end(), is_same)) continue;
+    ratios.push_back(ratio);
+    if (layer.attribute("flip", true)) ratios.push_back(1 / ratio);
+  }
+  std::vector<std::array<double, 2>> sizes;
+  for (size_t i = 0; i < least.size(); ++i) {
+    sizes.push_back({least[i], least[i]});
+    if (!most.empty()) {
+      const double side = std::sqrt(double{least[i]} * most[i]);
+      sizes.push_back({side, side});
+    }
+    for (size_t r = 1; r < ratios.size(); ++r) {
+      sizes.push_back({least[i] * std::sqrt(ratios[r]), least[i] / std::sqrt(ratios[r])});
+    }
+  }
+  return sizes;
+}
+
+// One axis of the grid of places, in the image's pixels.
+struct Grid {
+  Grid(const Layer& layer, int axis, const char* extent_name, const char* step_name)
+      : cells(layer.input(0).dim(axis)), offset(layer.attribute("offset", 0.5F)) {
+    int64_t given = layer.size(extent_name, layer.size("img_size", 0, 0), 0);
+    if (given == 0) given = layer.input(1).dim(axis);
+    pixels = static_cast<double>(given);
+    step = layer.attribute(step_name, layer.attribute("step", 0.0F));
+    if (step == 0) step = pixels / static_cast<double>(cells);
+  }
+  // As a fraction of the image.
+  float edge(int64_t cell, double from_centre) const {
+    return static_cast<float>(((static_cast<double>(cell) + offset) * step + from_centre) / pixels);
+  }
+
+  int64_t cells;
+  double offset, pixels = 0, step = 0;
+};
+
+Tensor prior_box(Layer& layer) {
+  const Grid rows(layer, 2, "img_h", "step_h"), columns(layer, 3, "img_w", "step_w");
+  const auto sizes = box_sizes(layer);
+  const int64_t count = Dims{rows.cells, columns.cells, std::ssize(sizes)}.product();
+  require(count > 0 && count <= most_priors, "it has ", count, " boxes, and the limit is 2^24");
+  std::vector<float> variances = positives(layer, "variance");
+  if (variances.size() <= 1) variances.assign(4, float{variances.empty() ? 0.1F : variances[0]});
+  require(variances.size() == 4, "variance has ", variances.size(), " values, not 1 or 4");
+
+  std::vector<float> values;
+  for_each_index({rows.cells, columns.cells}, [&](const Dims& at) {
+    for (const auto& [width, height] : sizes) {
+      for (const double side : {-0.5, 0.5}) {
+        values.push_back(columns.edge(at[1], side * width));
+        values.push_back(rows.edge(at[0], side * height));
+      }
+    }
+  });
+  if (layer.attribute("clip", false)) {
+    for (float& value : values) value = std::clamp(value, 0.0F, 1.0F);
+  }
+  for (int64_t i = 0; i < 4 * count; ++i) values.push_back(variances[i % 4]);
+  return layer.constant({1, 2, 4 * count}, values);
+}
+
+}  // namespace
+
+LAMINA_REGISTER(Lower<"PriorBox", prior_box>)
+
+}  // namespace lamina::caffe
