@@ -142,12 +142,15 @@ Floats load(const T* from) {
 template <class T>
 [[gnu::noinline]] void copy_some(T* to, int64_t to_stride, const T* from, int64_t from_stride,
                                  int64_t count) {
-#ifdef __AVX512F__
   if (to_stride == 1 && from_stride == 1) {
+#ifdef __AVX512F__
     const __mmask64 mask = _bzhi_u64(~0ULL, static_cast<unsigned>(count * sizeof(T)));
-    return _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
-  }
+    _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+#else
+    std::memcpy(to, from, count * sizeof(T));
 #endif
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) {
     std::memcpy(to + i * to_stride, from + i * from_stride, sizeof(T));
   }

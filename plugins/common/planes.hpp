@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 
 #include "lamina/arithmetic.hpp"
 #include "lamina/node.hpp"
@@ -29,6 +30,7 @@ struct Plane {
     const int64_t offset = (first_row * row_stride + first_column * stride) * size_of(dtype);
     return {static_cast<std::byte*>(data) + offset, dtype, row_stride, stride};
   }
+  Plane transposed() const { return {data, dtype, stride, row_stride}; }
 };
 
 // A view of whichever type its `dtype` says.
@@ -62,6 +64,40 @@ void for_each_plane(Visit&& visit, const Views&... views) {
     [&]<size_t... v>(std::index_sequence<v...>) { visit(area, plane(views, nest.strides[v])...); }
     (std::index_sequence_for<Views...>{});
   });
+}
+
+// Calls visit(Area, y, x...) on the same elements. Rows of a few channels would leave lanes idle,
+// so where each plane is dense or repeats one row, sixteen of them are joined.
+template <class Visit, class... Planes>
+void with_long_rows(Visit&& visit, Area area, const Plane& y, const Planes&... x) {
+  static constexpr int64_t joined = 16;
+  const auto is_dense = [&](const Plane& p) {
+    return p.stride == 1 && p.row_stride == area.columns;
+  };
+  if (area.columns >= joined || area.rows < 4 * joined || !is_dense(y) ||
+      !((is_dense(x) || x.row_stride == 0) && ...)) {
+    return visit(area, y, x...);
+  }
+  struct Storage {
+    alignas(64) std::byte bytes[joined * joined * sizeof(float)];
+  } storage[sizeof...(x)];
+  Storage* unused = storage;
+  const Area wide{area.rows / joined, area.columns * joined};
+  const auto widen = [&](const Plane& p) -> Plane {
+    if (is_dense(p)) return {p.data, p.dtype, wide.columns, 1};
+    std::byte* repeated = (unused++)->bytes;
+    const int64_t size = size_of(p.dtype), row = size * area.columns;
+    for (int64_t c = 0; c < area.columns; ++c) {
+      std::memcpy(repeated + c * size, p.from(0, c).data, size);
+    }
+    for (int64_t rows = 1; rows < joined; rows *= 2) {
+      std::memcpy(repeated + rows * row, repeated, rows * row);
+    }
+    return {repeated, p.dtype, 0, 1};
+  };
+  visit(wide, widen(y), widen(x)...);
+  const int64_t done = wide.rows * joined;
+  visit(Area{area.rows - done, area.columns}, y.from(done, 0), x.from(done, 0)...);
 }
 
 // How a result is stored: a float is clamped; for an integer, it counts steps from the zero point

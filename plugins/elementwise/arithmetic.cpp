@@ -130,8 +130,8 @@ class Arithmetic : public Broadcasting {
     if (is_real()) {
       const Formula formula = formula_for(kind);
       const auto kernel = kernels_for<Kernels>(tile).combine;
-      return for_each_plane([&](Area area, auto... planes) { kernel(formula, area, planes...); }, y,
-                            a, b);
+      const auto apply = [&](auto... operands) { kernel(formula, operands...); };
+      return for_each_plane([&](auto... operands) { with_long_rows(apply, operands...); }, y, a, b);
     }
     const auto with = [&](auto function) { combine_wide(dtype_, function, y, a, b); };
     switch (kind) {
@@ -156,6 +156,7 @@ struct Binary : Arithmetic {
       "f32[2,5,9,7], f32[2,5,9,7]",
       "f32[1,20,5,3], f32[1,20,1,1]",
       "f32[3,1,21], const f32[4,1]",
+      "f32[70,3], const f32[3]",
       "i64[3,7], i64[7]",
   };
   explicit Binary(const Node& node) : Arithmetic(node, kind, 2) {}

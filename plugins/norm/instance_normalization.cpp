@@ -1,30 +1,34 @@
 #include <cmath>
 
 #include "lamina/plugin.hpp"
+#include "norm/kernels.hpp"
 
-namespace lamina {
+namespace lamina::norm {
 namespace {
 
-// y = weight * (x - mean) / sqrt(variance + epsilon) + bias, over each plane. The first pass sums a
-// plane, in as many slices as memory demands, and keeps a gain and an offset that the second
-// applies.
-class InstanceNormalization {
+// y = weight * (x - mean) / sqrt(variance + epsilon) + bias, over each group of planes. The first
+// pass sums a group, in as many slices as memory demands, and keeps the mean and the gain that the
+// second applies.
+class PlaneNormalization {
  public:
-  static constexpr Id id{"", "InstanceNormalization"};
-  static constexpr const char* examples[] = {
-      "f32[2,3,9,7], const f32[3], const f32[3]",
-      "f32[1,20,33], const f32[20], const f32[20]; epsilon=0.01",
-  };
-
-  explicit InstanceNormalization(const Node& node)
-      : node_(node), x_(node.input(0)), epsilon_(node.attribute("epsilon", 1e-5F)) {
-    require(x_.rank() >= 3, "the input must have at least 3 axes, but it is ", x_.shape());
+  PlaneNormalization(const Node& node, int64_t groups, bool weighs_groups)
+      : node_(node),
+        x_(activation_input(node)),
+        plane_{2, x_.rank()},
+        groups_(groups),
+        epsilon_(node.attribute("epsilon", 1e-5F)) {
+    const int64_t channels = x_.dim(1);
+    require(groups > 0 && channels >= groups && channels % groups == 0, channels,
+            " channels do not fall into ", groups, " groups");
+    group_size_ = channels / groups;
+    sharing_a_weight_ = weighs_groups ? group_size_ : 1;
     for (const int input : {1, 2}) {
-      require(node.input(input).shape() == Dims{x_.dim(1)}, "input ", input,
-              " must have one value ", "for each of ", x_.dim(1), " channels, but it is ",
-              node.input(input).shape());
+      const Tensor list = node.input(input);
+      require(list.shape() == Dims{channels / sharing_a_weight_}, "\"", list.name(),
+              "\" must have ", channels / sharing_a_weight_, " values, but it is ", list.shape());
+      if (!node.is_quantized()) require_dtype(list, DType::f32);
     }
-    plane_ = x_.shape().slice(2).product();
+    require(!node.is_quantized() || node.input(1).is_quantized(), "the weight has no scale");
   }
 
   void shape(Shapes& outputs) const { outputs.set(0, x_); }
@@ -34,97 +38,134 @@ class InstanceNormalization {
     if (!node_.input(1).is_constant() || !node_.input(2).is_constant()) roles.stay_f32();
   }
 
-  void kept(Kept& kept) const { kept.add<float>({x_.dim(0), x_.dim(1), 2}); }
+  void kept(Kept& kept) const { kept.add<float>({x_.dim(0), groups_, 2}); }
+
+  // The sums of a tile that is not sliced, and so gets no accumulators.
+  void scratch(Scratch& scratch) const {
+    if (scratch.pass() == 0) scratch.add<int64_t>(2 * scratch.extent(0) * scratch.extent(1));
+  }
 
   void dataflow(Dataflow& flow) const {
-    const AxisMaps all = same_axes(x_.rank()), per_plane{same(0), same(1), whole()};
-    Pass& sums = flow.pass(x_.shape()).reads(0, all).reads(1, {same(1)}).reads(2, {same(1)});
-    sums.writes_kept(0, per_plane);
-    for (int axis = 2; axis < x_.rank(); ++axis) sums.reduction(axis);
-    if (node_.is_quantized()) {
-      sums.accumulate<int64_t>(Merge::add, 2);
-    } else {
-      sums.accumulate<double>(Merge::never, 2);
-    }
-    flow.pass(x_.shape()).reads(0, all).reads_kept(0, per_plane).writes(0, all);
+    const AxisMaps all = same_axes(x_.rank());
+    Dims by_group = x_.shape();
+    by_group[1] = groups_;
+    AxisMaps members = all;
+    members[1] = window(1, {.size = group_size_, .stride = group_size_});
+    Pass& sums = flow.pass(by_group).reads(0, members).writes_kept(0, {same(0), same(1), whole()});
+    accumulate_sums(node_, plane_.reduce_in(sums), 2);
+
+    const AxisMap weights = window(1, {.repeat = sharing_a_weight_});
+    flow.pass(x_.shape())
+        .reads(0, all)
+        .reads(1, {weights})
+        .reads(2, {weights})
+        .reads_kept(0, {same(0), window(1, {.repeat = group_size_}), whole()})
+        .writes(0, all);
   }
 
   void traits(Traits& traits) const { traits.in_place().accepts_epilogues(LAMINA_EPILOGUE_CLAMP); }
 
-  void run(const Tile& tile) const { run_as<float, double, float, float>(tile); }
-  void run_int8(const Tile& tile) const { run_as<uint8_t, int64_t, int8_t, int32_t>(tile); }
-  void run_int16(const Tile& tile) const { run_as<int16_t, int64_t, int16_t, int64_t>(tile); }
+  void run(const Tile& tile) const { run_as<float, float, float>(tile); }
+  void run_int8(const Tile& tile) const { run_as<uint8_t, int8_t, int32_t>(tile); }
+  void run_int16(const Tile& tile) const { run_as<int16_t, int16_t, int64_t>(tile); }
 
  private:
-  template <class T, class Sum, class W, class B>
+  template <class T, class W, class B>
   void run_as(const Tile& tile) const {
-    if (tile.pass() == 0) return measure<T, Sum, W, B>(tile);
-    normalize<T>(tile);
-    apply_epilogue<T>(node_, tile);
+    tile.pass() == 0 ? measure<SumOf<T>>(tile) : normalize<W, B>(tile);
   }
 
-  template <class T, class Sum, class W, class B>
+  template <class Sum>
   void measure(const Tile& tile) const {
-    const auto x = tile.input<T>();
-    const auto factors = tile.kept<float>();
-    Sum* carried = tile.accumulators<Sum>();
+    Sum* totals = tile.first() && tile.last() ? tile.scratch<Sum>() : tile.accumulators<Sum>();
+    if (tile.first()) std::fill_n(totals, 2 * tile.extent(0) * tile.extent(1), 0);
+    const auto totals_of = [&](int64_t n, int64_t g) {
+      return totals + 2 * (n * tile.extent(1) + g);
+    };
+    const auto add_rows = kernels_for<Kernels>(tile).add_rows;
+    const lamina_view x = input_of(tile);
+    for_each_batch(x, plane_, [&](const Batch& batch) {
+      Sum sums[Batch::capacity] = {}, squares[Batch::capacity] = {};
+      batch.for_each_run([&](Area area, Plane run) { add_rows(area, run, sums, squares); }, x);
+      for (int64_t i = 0; i < batch.count; ++i) {
+        Sum* group = totals_of(batch.index(i, 0), batch.index(i, 1) / group_size_);
+        group[0] += sums[i];
+        group[1] += squares[i];
+      }
+    });
+    if (!tile.last()) return;
+
+    // In steps of the input, whose zero point cancels.
+    const View<float> kept = tile.kept<float>();
+    const double step = step_of(x_);
+    const auto count = static_cast<double>(group_size_ * plane_.length(x_.shape()));
     for_each_index(tile.extents().slice(0, 2), [&](const Dims& at) {
-      const int64_t n = at[0], c = at[1], slot = 2 * (n * tile.extent(1) + c);
-      Sum sum = tile.first() ? 0 : carried[slot], squares = tile.first() ? 0 : carried[slot + 1];
-      const auto add = [&](Sum value) {
-        sum += value;
-        squares += value * value;
-      };
-      for_each_element(add, x.slice(0, n).slice(1, c));
-      if (!tile.last()) {
-        carried[slot] = sum;
-        carried[slot + 1] = squares;
-        return;
-      }
-      // In steps of the input and of the output, where they are quantized. The zero point cancels.
-      double step = 1, weight = tile.input<W>(1)(c),
-             bias = static_cast<double>(tile.input<B>(2)(c));
-      if constexpr (std::is_integral_v<T>) {
-        step = x.scale();
-        weight = (weight - tile.input<W>(1).zero_point(c)) * tile.input<W>(1).scale(c) /
-                 node_.output().scale();
-      }
-      const double mean = static_cast<double>(sum) / static_cast<double>(plane_);
-      const double variance =
-          static_cast<double>(squares) / static_cast<double>(plane_) - mean * mean;
-      const double gain =
-          weight * step / std::sqrt(std::max(variance, 0.0) * step * step + epsilon_);
-      factors(n, c, 0) = static_cast<float>(gain);
-      factors(n, c, 1) = static_cast<float>(bias - gain * mean);
+      const Sum* group = totals_of(at[0], at[1]);
+      const double mean = static_cast<double>(group[0]) / count;
+      const double variance = std::max(static_cast<double>(group[1]) / count - mean * mean, 0.0);
+      kept(at[0], at[1], 0) = static_cast<float>(mean);
+      kept(at[0], at[1], 1) =
+          static_cast<float>(step / std::sqrt(variance * step * step + epsilon_));
     });
   }
 
-  template <class T>
+  template <class W, class B>
   void normalize(const Tile& tile) const {
-    const auto x = tile.input<T>();
-    const auto y = tile.output<T>();
-    const auto factors = tile.kept<float>();
-    for_each_index(tile.extents().slice(0, 2), [&](const Dims& at) {
-      const float gain = factors(at[0], at[1], 0), offset = factors(at[0], at[1], 1);
-      const auto plane_of = [&](const auto& view) { return view.slice(0, at[0]).slice(1, at[1]); };
-      if constexpr (std::is_integral_v<T>) {
-        const Grid<T> grid(y);
-        for_each_element([=](T& out, T in) { out = grid.round(in * gain + offset); }, plane_of(y),
-                         plane_of(x));
-      } else {
-        for_each_element([=](T& out, T in) { out = in * gain + offset; }, plane_of(y), plane_of(x));
+    const View<float> kept = tile.kept<float>();
+    const View<const W> weights = tile.input<W>(1);
+    const View<const B> biases = tile.input<B>(2);
+    const float output_step = step_of(node_.output());
+    const Limits limits = Limits::of(node_);
+    for_each_batch(input_of(tile), plane_, [&](const Batch& batch) {
+      Factors factors;
+      for (int64_t i = 0; i < batch.count; ++i) {
+        const int64_t n = batch.index(i, 0), channel = tile.begin(1) + batch.index(i, 1);
+        const int64_t group = channel / group_size_ - kept.origin(1);
+        const int64_t w = channel / sharing_a_weight_ - weights.origin(0);
+        float weight = weights(w);
+        if constexpr (std::is_integral_v<W>) {
+          weight = lamina_dequantize(weights(w), weights.scale(w), weights.zero_point(w));
+        }
+        factors.centre[i] = kept(n, group, 0);
+        factors.gain[i] = kept(n, group, 1) * weight / output_step;
+        factors.offset[i] = static_cast<float>(biases(w));
       }
+      scale_batch(tile, batch, factors, limits);
     });
   }
 
   Node node_;
   Tensor x_;
+  ReducedAxes plane_;
+  int64_t groups_, group_size_ = 1, sharing_a_weight_ = 1;
   float epsilon_;
-  int64_t plane_ = 0;
+};
+
+struct InstanceNormalization : PlaneNormalization {
+  static constexpr Id id{"", "InstanceNormalization"};
+  static constexpr const char* examples[] = {
+      "f32[2,3,9,8], const f32[3], const f32[3]",
+      "f32[1,20,300], const f32[20], const f32[20]; epsilon=0.01",
+  };
+
+  explicit InstanceNormalization(const Node& node)
+      : PlaneNormalization(node, node.input(0).dim(1), false) {}
+};
+
+// Before opset 21 a group has one weight and one bias.
+struct GroupNormalization : PlaneNormalization {
+  static constexpr Id id{"", "GroupNormalization"};
+  static constexpr const char* examples[] = {
+      "f32[2,18,5,7], const f32[18], const f32[18]; num_groups=3",
+      "f32[1,8,33], const f32[4], const f32[4]; num_groups=4 @opset=18",
+  };
+
+  explicit GroupNormalization(const Node& node)
+      : PlaneNormalization(node, node.attribute<int64_t>("num_groups"), node.opset() < 21) {}
 };
 
 }  // namespace
 
-LAMINA_REGISTER(InstanceNormalization)
+LAMINA_REGISTER(InstanceNormalization, GroupNormalization)
 
-}  // namespace lamina
+}  // namespace lamina::norm

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "common/batches.hpp"
+
+namespace lamina::norm {
+
+// (x - centre) * gain + offset for each point of a batch, in steps of the input and of the output.
+struct Factors {
+  float centre[Batch::capacity], gain[Batch::capacity], offset[Batch::capacity];
+};
+
+// Quantized kernels count e^x in these units, as integers, whose sum is the same in any order.
+inline constexpr float exponential_one = 1 << 30;
+
+struct Exponentials {
+  float step;            // Of the input.
+  const int32_t* table;  // For uint8: e^(-i * step), for the 256 distances from the maximum.
+};
+
+// Each takes a plane with a row per point. Sums are of the type SumOf the plane's.
+struct Kernels {
+  void (*add_rows)(Area area, Plane x, void* sums, void* squares);
+  void (*scale)(const Factors& factors, Limits limits, Area area, Plane y, Plane x);
+  // ((x - centre) * gain * weight + bias) * multiplier
+  void (*scale_and_weigh)(const Factors& factors, float multiplier, Limits limits, Area area,
+                          Plane y, Plane x, Plane weight, Plane bias);
+  void (*raise_maxima)(Area area, Plane x, float* maxima);
+  void (*add_exponentials)(Exponentials how, const float* maxima, Area area, Plane x, void* sums);
+  // e^(x - centre) * gain
+  void (*scale_exponentials)(Exponentials how, const Factors& factors, Limits limits, Area area,
+                             Plane y, Plane x);
+
+  static const Kernels portable, avx2, avx512;
+};
+
+inline void scale_batch(const Tile& tile, const Batch& batch, const Factors& factors,
+                        Limits limits) {
+  const auto scale = kernels_for<Kernels>(tile).scale;
+  batch.for_each_run([&](auto... operands) { scale(factors, limits, operands...); },
+                     output_of(tile), input_of(tile));
+}
+
+}  // namespace lamina::norm

@@ -1,0 +1,3 @@
+#include "norm/kernels_body.hpp"
+
+constinit const lamina::norm::Kernels lamina::norm::Kernels::avx2 = compiled;

@@ -1,0 +1,114 @@
+// Pools over whole planes, which are reduced in as many slices as memory demands.
+#include "common/batches.hpp"
+#include "lamina/plugin.hpp"
+#include "pool/kernels.hpp"
+
+namespace lamina::pool {
+namespace {
+
+class GlobalPool {
+ public:
+  static constexpr const char* examples[] = {"f32[1,37,7,7]", "f32[2,3,300]", "f32[1,260,2,1,3]"};
+
+  explicit GlobalPool(const Node& node)
+      : node_(node), x_(activation_input(node)), plane_{2, x_.rank()} {
+    require(x_.rank() >= 2, "the input must have at least 2 axes, but it is ", x_.shape());
+  }
+
+  void shape(Shapes& outputs) const { outputs.set(0, x_.dtype(), plane_.points(x_.shape())); }
+
+ protected:
+  Pass& only_pass(Dataflow& flow) const {
+    Pass& pass = flow.pass(x_.shape()).reads(0, same_axes(x_.rank()));
+    return plane_.reduce_in(pass.writes(0, plane_.point_maps(x_.rank())));
+  }
+
+  Node node_;
+  Tensor x_;
+  ReducedAxes plane_;
+};
+
+class GlobalAveragePool : public GlobalPool {
+ public:
+  static constexpr Id id{"", "GlobalAveragePool"};
+  using GlobalPool::GlobalPool;
+
+  void quantization(Roles& roles) const { roles.activation(0, 1).calibrated(0, false); }
+  void dataflow(Dataflow& flow) const { accumulate_sums(node_, only_pass(flow), 1); }
+
+  void run(const Tile& tile) const { run_as<float>(tile); }
+  void run_int8(const Tile& tile) const { run_as<uint8_t>(tile); }
+  void run_int16(const Tile& tile) const { run_as<int16_t>(tile); }
+
+ private:
+  template <class T>
+  void run_as(const Tile& tile) const {
+    const View<const T> x = tile.input<T>();
+    const auto add_rows = kernels_for<Kernels>(tile).add_rows;
+    for_each_batch(x.abi(), plane_, [&](const Batch& batch) {
+      SumOf<T> sums[Batch::capacity];
+      batch.resume<SumOf<T>>(tile, sums, 0);
+      batch.for_each_run([&](Area area, Plane run) { add_rows(area, run, sums, nullptr); },
+                         x.abi());
+      if (!tile.last()) return batch.suspend(tile, sums);
+      divide(batch, sums, tile.output<T>());
+    });
+  }
+
+  template <class T>
+  void divide(const Batch& batch, const SumOf<T>* sums, const View<T>& y) const {
+    const Row<T> means = batch.of(y);
+    const int64_t area = plane_.length(x_.shape()), count = batch.count;
+    if constexpr (std::is_integral_v<T>) {
+      const Grid<T> grid(y);
+      const float multiplier = lamina_multiplier(x_.scale(), 1, grid.scale);
+      const int64_t zero = area * x_.zero_point();
+      for (int64_t i = 0; i < count; ++i) means[i] = grid.average(sums[i] - zero, area, multiplier);
+    } else {
+      for (int64_t i = 0; i < count; ++i) means[i] = static_cast<T>(sums[i] / area);
+    }
+  }
+};
+
+class GlobalMaxPool : public GlobalPool {
+ public:
+  static constexpr Id id{"", "GlobalMaxPool"};
+  static constexpr Kernel f32{};
+  using GlobalPool::GlobalPool;
+
+  void quantization(Roles& roles) const { roles.activation(0, 1).same_scale(); }
+  void dataflow(Dataflow& flow) const {
+    visit_activation(x_.dtype(), [&]<class T>(T) { only_pass(flow).accumulate<T>(Merge::max); });
+  }
+
+  void run(const Tile& tile) const { run_as<float>(tile); }
+  void run_int8(const Tile& tile) const { run_as<uint8_t>(tile); }
+  void run_int16(const Tile& tile) const { run_as<int16_t>(tile); }
+
+ private:
+  template <class T>
+  void run_as(const Tile& tile) const {
+    const View<const T> x = tile.input<T>();
+    for_each_batch(x.abi(), plane_, [&](const Batch& batch) {
+      T most[Batch::capacity];
+      batch.resume(tile, most, least<T>);
+      const auto on_run = [&](Area area, Plane run) {
+        for (int64_t c = 0; c < area.columns; ++c) {
+          const Row<const T> column{run.row<T>(0) + c * run.stride, run.row_stride};
+          for (int64_t i = 0; i < area.rows; ++i) most[i] = std::max(most[i], column[i]);
+        }
+      };
+      batch.for_each_run(on_run, x.abi());
+      if (!tile.last()) return batch.suspend(tile, most);
+      const Row<T> y = batch.of(tile.output<T>());
+      // Adding 0 turns -0 into +0, so that the order of the slices does not show.
+      for (int64_t i = 0; i < batch.count; ++i) y[i] = static_cast<T>(most[i] + 0);
+    });
+  }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(GlobalAveragePool, GlobalMaxPool)
+
+}  // namespace lamina::pool
