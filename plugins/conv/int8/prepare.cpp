@@ -1,7 +1,57 @@
-#include "conv/convolution.hpp"
+#include <cmath>
+
+#include "conv/int8/driver.hpp"
 
 namespace lamina::conv {
+namespace {
 
-std::unique_ptr<Algorithm> prepare_int8(const Convolution&, Host&) { return nullptr; }
+const int8::Kernels* kernels_for(Isa isa) {
+  switch (isa) {
+#if defined(__x86_64__)
+    case Isa::avx2: return &int8::avx2_kernels;
+    case Isa::avxvnni: return &int8::avxvnni_kernels;
+    case Isa::avx512vnni: return &int8::avx512vnni_kernels;
+#elif defined(__aarch64__)
+    case Isa::neon: return &int8::neon_kernels;
+    case Isa::neondot: return &int8::neondot_kernels;
+#endif
+    default: return nullptr;
+  }
+}
+
+// The loops round first and clamp afterwards, which saves two instructions in six. That gives the
+// same bits for all that fits int32, as anything does whose scales make sense.
+bool rounds_within_int32(const Convolution& conv, std::span<const int8::FilterSums> sums) {
+  constexpr double limit = 1 << 30;
+  const Epilogue<uint8_t> epilogue(conv.node);
+  for (const lamina_grid grid : {epilogue.grid, epilogue.sum_grid}) {
+    if (grid.zero_point < 0 || grid.zero_point > 255) return false;
+  }
+  const auto steps = [](int32_t zero_point, float multiplier) {
+    return (std::abs(static_cast<double>(zero_point)) + 255) * std::abs(multiplier);
+  };
+  bool fits = steps(epilogue.addend_zero_point, epilogue.addend_multiplier) +
+                  steps(epilogue.residual_zero_point, epilogue.residual_multiplier) <
+              limit;
+  for (int64_t channel = 0; fits && channel < std::ssize(sums); ++channel) {
+    const int64_t largest = 255 * (sums[channel].positive - sums[channel].negative) +
+                            std::abs(int64_t{int8::bias_of(conv, channel)});
+    fits = static_cast<double>(largest) * std::abs(int8::multiplier_of(conv, channel)) < limit;
+  }
+  return fits;
+}
+
+}  // namespace
+
+std::unique_ptr<Algorithm> prepare_int8(const Convolution& conv, Host& host) {
+  const int8::Kernels* kernels = kernels_for(host.isa());
+  if (kernels == nullptr) return nullptr;
+  const std::vector<int8::FilterSums> sums = int8::sum_filters(conv);
+  if (!rounds_within_int32(conv, sums)) return nullptr;
+  for (const auto make : {int8::make_depthwise, int8::make_winograd, int8::make_product}) {
+    if (auto algorithm = make({conv, *kernels, sums, host})) return algorithm;
+  }
+  return nullptr;
+}
 
 }  // namespace lamina::conv

@@ -1,0 +1,117 @@
+// What NEON with and without the dot product share.
+#pragma once
+
+#include <arm_neon.h>
+
+#include "conv/int8/winograd_loops.hpp"
+
+namespace lamina::conv::int8 {
+namespace {
+
+void arrange_table(const uint8_t* table, uint8_t* arranged) { std::memcpy(arranged, table, 256); }
+
+struct Neon {
+  static constexpr int rows = 4, vectors = 4, lanes = 4;
+  using Ints = int32x4_t;
+  using Words = uint32x4_t;
+  using Floats = float32x4_t;
+  using Shorts = int16x8_t;
+  using Bytes = uint8x16_t;
+
+  LAMINA_INLINE static Shorts load_shorts(const uint8_t* bytes) {
+    return Shorts(vmovl_u8(vld1_u8(bytes)));
+  }
+  LAMINA_INLINE static Ints load_ints(const uint8_t* bytes) {
+    return vmovl_s16(vget_low_s16(Shorts(vmovl_u8(vcreate_u8(load<uint32_t>(bytes))))));
+  }
+  template <class Sixteen>
+  LAMINA_INLINE static void store_widened(void* to, Sixteen bytes) {
+    store(to, vmovl_u8(vget_low_u8(Bytes(bytes))));
+    store(static_cast<Shorts*>(to) + 1, vmovl_high_u8(Bytes(bytes)));
+  }
+  LAMINA_INLINE static Bytes narrow(const Floats (&steps)[4], Shorts zero_point) {
+    const auto half = [&](Floats a, Floats b) {
+      return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(a)), vcvtnq_s32_f32(b)),
+                        zero_point);
+    };
+    return vqmovun_high_s16(vqmovun_s16(half(steps[0], steps[1])), half(steps[2], steps[3]));
+  }
+  template <int N>
+  LAMINA_INLINE static void look_up(Bytes (&q)[N], const uint8_t* table) {
+    Bytes found[N] = {};
+    LAMINA_UNROLL for (uint8_t quarter = 0; quarter < 4; ++quarter) {
+      const uint8x16x4_t entries = vld1q_u8_x4(table + 64 * quarter);
+      LAMINA_UNROLL for (int i = 0; i < N; ++i) {
+        found[i] = vqtbx4q_u8(found[i], entries, q[i]);
+        q[i] = quarter < 3 ? q[i] - 64 : found[i];
+      }
+    }
+  }
+};
+
+// Multiplies four int16 of each pixel, lane by lane, with weights of type W.
+template <class W>
+struct Widening {
+  static constexpr int input_bytes = 2, weight_bytes = sizeof(W), unit = 1, input_shift = 0;
+
+  template <int R, int V>
+  LAMINA_INLINE static void step(int32x4_t (&sums)[R][V], const uint8_t* const (&starts)[R],
+                                 int64_t at, const std::byte* weights) {
+    int16x4_t x[R];
+    LAMINA_UNROLL for (int r = 0; r < R; ++r) x[r] = load<int16x4_t>(starts[r] + at);
+    add_lane<0>(sums, x, weights);
+    add_lane<1>(sums, x, weights);
+    add_lane<2>(sums, x, weights);
+    add_lane<3>(sums, x, weights);
+  }
+
+  template <int Lane, int R, int V>
+  LAMINA_INLINE static void add_lane(int32x4_t (&sums)[R][V], const int16x4_t (&x)[R],
+                                     const std::byte* weights) {
+    LAMINA_UNROLL for (int v = 0; v < V; v += 2) {
+      const std::byte* eight = weights + (Lane * V + v) * 4 * sizeof(W);
+      const int16x8_t w = sizeof(W) == 1 ? vmovl_s8(load<int8x8_t>(eight)) : load<int16x8_t>(eight);
+      LAMINA_UNROLL for (int r = 0; r < R; ++r) {
+        sums[r][v] = vmlal_lane_s16(sums[r][v], vget_low_s16(w), x[r], Lane);
+        sums[r][v + 1] = vmlal_high_lane_s16(sums[r][v + 1], w, x[r], Lane);
+      }
+    }
+  }
+};
+
+// A depthwise step takes one tap.
+struct OneRow {
+  static constexpr int unit = 1;
+
+  LAMINA_INLINE static void fill(std::byte* cell, const uint8_t* row, const uint8_t*) {
+    Neon::store_widened(cell, vld1q_u8(row));
+  }
+
+  template <int R, int V>
+  LAMINA_INLINE static void step(int32x4_t (&sums)[R][V], const uint8_t* const (&starts)[R],
+                                 int64_t at, const std::byte* weights) {
+    LAMINA_UNROLL for (int v = 0; v < V; v += 2) {
+      const auto w = load<int16x8_t>(weights + 8 * v);
+      LAMINA_UNROLL for (int r = 0; r < R; ++r) {
+        const auto x = load<int16x8_t>(starts[r] + at + 8 * v);
+        sums[r][v] = vmlal_s16(sums[r][v], vget_low_s16(x), vget_low_s16(w));
+        sums[r][v + 1] = vmlal_high_s16(sums[r][v + 1], x, w);
+      }
+    }
+  }
+};
+
+// D is the step for weights that fit int8.
+template <class D>
+constexpr Kernels arm_kernels(const WinogradLoops& winograd_loops) {
+  return {.rows = Neon::rows,
+          .width = Neon::vectors * Neon::lanes,
+          .arrange_table = arrange_table,
+          .widen = widen<Neon>,
+          .products = {product<Neon, D>(), product<Neon, Widening<int16_t>>()},
+          .depthwise = depthwise<Neon, OneRow>(),
+          .winograd = winograd_loops};
+}
+
+}  // namespace
+}  // namespace lamina::conv::int8

@@ -1,0 +1,128 @@
+// From sums in registers to bytes in memory, for every algorithm and instruction set.
+//
+// Here and in the other loops, S describes an instruction set: its vector types Ints, Words,
+// Floats, Shorts and Bytes, a tile of `rows` pixels by `vectors` vectors of `lanes` channels, and
+// the few operations that the compiler's own vector arithmetic lacks.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "conv/int8/kernels.hpp"
+
+#define LAMINA_INLINE [[gnu::always_inline]] inline
+// Arrays of vectors stay in registers only if every index is a constant.
+#define LAMINA_UNROLL _Pragma("GCC unroll 16")
+
+namespace lamina::conv::int8 {
+namespace {
+
+template <class Vector>
+LAMINA_INLINE Vector load(const void* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class Vector>
+LAMINA_INLINE void store(void* to, Vector vector) {
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+// Copies fewer than 2 * Half bytes, as two pieces that overlap.
+template <int Half>
+LAMINA_INLINE void copy_few(uint8_t* to, const uint8_t* from, int64_t count) {
+  if (count >= Half) {
+    std::memcpy(to, from, Half);
+    std::memcpy(to + count - Half, from + count - Half, Half);
+  } else if constexpr (Half > 1) {
+    copy_few<Half / 2>(to, from, count);
+  }
+}
+
+// lamina_round() of 4 * N vectors. prepare() has made sure that they fit int32.
+template <class S, int N>
+LAMINA_INLINE void round_to(const Bounds& grid, const typename S::Floats (&steps)[N][4],
+                            typename S::Bytes (&q)[N]) {
+  using Bytes = typename S::Bytes;
+  const typename S::Words none{};
+  const auto low = Bytes(none + grid.low), high = Bytes(none + grid.high);
+  LAMINA_UNROLL for (int i = 0; i < N; ++i) {
+    Bytes bytes = S::narrow(steps[i], typename S::Shorts(none + grid.zero_point));
+    bytes = bytes > low ? bytes : low;
+    q[i] = bytes < high ? bytes : high;
+  }
+}
+
+template <class Bytes, int N>
+LAMINA_INLINE void spill(const Bytes (&q)[N], uint8_t (&bytes)[N * sizeof(Bytes)]) {
+  LAMINA_UNROLL for (int i = 0; i < N; ++i) store(bytes + i * sizeof(Bytes), q[i]);
+  asm("" : "+m"(bytes));  // Loading them back is cheaper than the shuffles that GCC would use.
+}
+
+// Each stage takes the whole tile, so that the sums give up their registers early.
+template <class S, int R, int V>
+LAMINA_INLINE void finish_tile(const typename S::Ints (&sums)[R][V], const Panel& panel,
+                               const Targets& targets, int64_t pixel) {
+  using Floats = typename S::Floats;
+  constexpr int width = V * S::lanes, count = (R * V + 3) / 4;
+  const Finish& finish = *targets.finish;
+  typename S::Bytes q[count];
+  Floats steps[count][4] = {};
+  LAMINA_UNROLL for (int i = 0; i < R * V; ++i) {
+    steps[i / 4][i % 4] = __builtin_convertvector(sums[i / V][i % V], Floats) *
+                          load<Floats>(panel.multipliers + i % V * S::lanes);
+  }
+  round_to<S>(finish.grid, steps, q);
+  if (finish.has_table) S::look_up(q, finish.table);
+  uint8_t bytes[sizeof q];
+  if (finish.has_residual) {
+    spill(q, bytes);
+    const auto real = [](const uint8_t* from, int32_t zero_point, float multiplier) {
+      return __builtin_convertvector(S::load_ints(from) - zero_point, Floats) * multiplier;
+    };
+    LAMINA_UNROLL for (int i = 0; i < R * V; ++i) {
+      const uint8_t* residual = targets.residuals[pixel + i / V] + panel.first + i % V * S::lanes;
+      steps[i / 4][i % 4] =
+          real(bytes + i * S::lanes, finish.addend_zero_point, finish.addend_multiplier) +
+          real(residual, finish.residual_zero_point, finish.residual_multiplier);
+    }
+    round_to<S>(finish.sum_grid, steps, q);
+  }
+  if (panel.channels == width) [[likely]] {
+    LAMINA_UNROLL for (int r = 0; r < R; ++r) {
+      const auto vector = q[r * V / 4];
+      std::memcpy(targets.outputs[pixel + r] + panel.first,
+                  reinterpret_cast<const uint8_t*>(&vector) + r * V % 4 * S::lanes, width);
+    }
+    return;
+  }
+  spill(q, bytes);
+  _Pragma("GCC unroll 1") for (int r = 0; r < R; ++r) {
+    copy_few<width / 2>(targets.outputs[pixel + r] + panel.first, bytes + r * width,
+                        panel.channels);
+  }
+}
+
+template <class S, int R, int V>
+LAMINA_INLINE void start_tile(typename S::Ints (&sums)[R][V], const Panel& panel) {
+  LAMINA_UNROLL for (int i = 0; i < R * V; ++i) {
+    sums[i / V][i % V] = load<typename S::Ints>(panel.bias + i % V * S::lanes);
+  }
+}
+
+template <int N>
+using Constant = std::integral_constant<int, N>;
+
+// Calls `body` with the number of vectors across a panel of that many channels.
+template <class S, class Body>
+LAMINA_INLINE void with_vectors(int64_t channels, Body body) {
+  if (channels > S::vectors * S::lanes / 2) {
+    body(Constant<S::vectors>{});
+  } else {
+    body(Constant<S::vectors / 2>{});
+  }
+}
+
+}  // namespace
+}  // namespace lamina::conv::int8

@@ -1,0 +1,79 @@
+// AVX2 multiplies bytes only into pairs that saturate at 16 bits. That is the fast way, and exact
+// for weights whose bundles cannot reach the limit; all others are multiplied as int16.
+#include "conv/int8/x86.hpp"
+
+namespace lamina::conv::int8 {
+namespace {
+
+using S = Ymm<4>;
+
+// 32 products in 4 instructions.
+struct Shorts {
+  LAMINA_INLINE static void add(S::Ints& sum, __m256i x, __m256i w) {
+    // Written as an intrinsic, GCC copies every sum to another register and back.
+    asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16(x, w)));
+  }
+};
+
+// In 3.
+struct Pairs {
+  LAMINA_INLINE static void add(S::Ints& sum, __m256i x, __m256i w) {
+    Shorts::add(sum, _mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1));
+  }
+};
+
+// In 2.5: the two halves of a step are added before they are widened.
+struct Fours : Broadcasting<S, Pairs, 1> {
+  template <int R, int V>
+  LAMINA_INLINE static void step(S::Ints (&sums)[R][V], const uint8_t* const (&starts)[R],
+                                 int64_t at, const std::byte* weights) {
+    const auto* w = reinterpret_cast<const __m256i*>(weights);
+    LAMINA_UNROLL for (int r = 0; r < R; ++r) {
+      add_pixel(sums[r], S::broadcast(starts[r] + at), S::broadcast(starts[r] + at + 4), w);
+    }
+  }
+
+  LAMINA_INLINE static void add_pixel(S::Ints (&sums)[1], __m256i first, __m256i second,
+                                      const __m256i* w) {
+    const __m256i fours =
+        _mm256_add_epi16(_mm256_maddubs_epi16(first, w[0]), _mm256_maddubs_epi16(second, w[1]));
+    Shorts::add(sums[0], fours, _mm256_set1_epi16(1));
+  }
+
+  // This takes all 16 registers even with one vector of weights left in memory. GCC would
+  // rather spill the sums.
+  LAMINA_INLINE static void add_pixel(S::Ints (&sums)[2], __m256i first, __m256i second,
+                                      const __m256i* w) {
+    __m256i a, b;
+    asm("vpmaddubsw %[w0], %[first], %[a]\n\t"
+        "vpmaddubsw %[w2], %[second], %[b]\n\t"
+        "vpmaddubsw %[w1], %[first], %[first]\n\t"
+        "vpmaddubsw %[w3], %[second], %[second]\n\t"
+        "vpaddw %[b], %[a], %[a]\n\t"
+        "vpaddw %[second], %[first], %[b]\n\t"
+        "vpmaddwd %[ones], %[a], %[a]\n\t"
+        "vpmaddwd %[ones], %[b], %[b]\n\t"
+        "vpaddd %[a], %[sum0], %[sum0]\n\t"
+        "vpaddd %[b], %[sum1], %[sum1]"
+        : [sum0] "+x"(sums[0]), [sum1] "+x"(sums[1]), [first] "+&x"(first), [second] "+&x"(second),
+          [a] "=&x"(a), [b] "=&x"(b)
+        : [w0] "x"(w[0]), [w1] "x"(w[1]), [w2] "x"(w[2]), [w3] "m"(w[3]),
+          [ones] "x"(_mm256_set1_epi16(1)));
+  }
+};
+
+using Wide = Broadcasting<S, Shorts, 2>;
+
+}  // namespace
+
+constexpr Kernels avx2_kernels{
+    .rows = S::rows,
+    .width = S::vectors * S::lanes,
+    .arrange_table = arrange_table,
+    .widen = widen<S>,
+    .products = {product<S, Fours>(0b101), product<S, Broadcasting<S, Pairs, 1>>(0b001),
+                 product<S, Broadcasting<S, Shorts, 2, 1>>(0, true), product<S, Wide>()},
+    .depthwise = depthwise<S, TwoRows<S, Shorts>>(),
+    .winograd = winograd<S, Wide>(9)};
+
+}  // namespace lamina::conv::int8

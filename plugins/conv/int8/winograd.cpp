@@ -1,0 +1,155 @@
+// 3 x 3 convolution by Winograd's F(4x4, 3x3): 36 products for 16 outputs instead of 144.
+//
+// It is exact. Scaled by 24 on each axis the transforms have only integers, and transformed inputs
+// (up to 100 * 255) and weights (up to 144 * 227) fit int16. The sums wrap, but end as 576 times
+// the true sum modulo 2^32. Of 576 = 9 * 64, the 9 has an inverse, so the true sum is known if it
+// fits the 26 bits that the 64 leaves. make_winograd() checks that it does for any input.
+#include "conv/int8/driver.hpp"
+
+namespace lamina::conv::int8 {
+namespace {
+
+constexpr int64_t largest_sum = ((1 << 25) - 1) / 255;
+constexpr int largest_weight = INT16_MAX / 144;
+
+// Three rows of `length` weights become six, each `pitch` after the last. The last row should be 24
+// times the third, which would overflow; the output's transform supplies the missing 4.
+void transform_weights(const int16_t* __restrict from, int16_t* __restrict to, int64_t length,
+                       int64_t from_pitch, int64_t pitch) {
+  constexpr int16_t factors[patch_size][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
+                                              {1, 2, 4}, {1, -2, 4},   {0, 0, 6}};
+  for (const auto& f : factors) {
+    for (int64_t i = 0; i < length; ++i) {
+      to[i] = static_cast<int16_t>(f[0] * from[i] + f[1] * from[from_pitch + i] +
+                                   f[2] * from[2 * from_pitch + i]);
+    }
+    to += pitch;
+  }
+}
+
+class WinogradDriver final : public Driver {
+ public:
+  explicit WinogradDriver(const Candidate& candidate)
+      : Driver(candidate),
+        inputs_(candidate.conv.group_inputs),
+        length_(round_up(inputs_, step_bytes / 2)) {
+    const Convolution& conv = candidate.conv;
+    std::vector<int16_t> taps(9 * length_), half_done(3 * patch_size * length_);
+    // Points lie column by column, as the input's transform leaves them.
+    const auto write_filter = [&](int64_t channel, int16_t* filter) {
+      read_filter(conv, channel, taps.data(), length_);
+      transform_weights(taps.data(), half_done.data(), 3 * length_, 3 * length_, 3 * length_);
+      for (int row = 0; row < patch_size; ++row) {
+        transform_weights(&half_done[row * 3 * length_], filter + row * length_, length_, length_,
+                          patch_size * length_);
+      }
+    };
+    pack_weights(candidate, {patch_points * length_, conv.group_outputs, kernels_.winograd.unit, 2,
+                             0, write_filter});
+    patch_pitch_ = 2 * round_up(conv.input_channels() + length_ - inputs_, kernels_.width);
+    const int64_t fitting = candidate.host.cache_bytes() / 2 / (patch_points * patch_pitch_);
+    block_ = round_up(std::clamp<int64_t>(fitting, 16, 32), kernels_.rows);
+  }
+
+  int64_t row_granule() const override { return patch_outputs; }
+
+  void scratch(Scratch& scratch) const override {
+    TargetList::ask(scratch, block_ * patch_outputs * patch_outputs);
+    scratch.add<uint8_t>(patch_points * point_pitch(block_));
+    scratch.add<int32_t>(block_ * patch_points * kernels_.width);
+  }
+
+ private:
+  // An odd number of cache lines spreads a patch's points over the sets of the cache.
+  int64_t point_pitch(int64_t block) const { return round_up(block * patch_pitch_, 128) + 64; }
+
+  void compute(const Work& work, const Tile& tile) const override {
+    auto* points = tile.scratch<uint8_t>(TargetList::buffers);
+    auto* sums = tile.scratch<int32_t>(TargetList::buffers + 1);
+    const Numbers& extent = work.y.extent;
+    int64_t left = extent[batch] * ceil_div(extent[height], patch_outputs) *
+                   ceil_div(extent[width], patch_outputs);
+    const int64_t block = even_part(left, block_, kernels_.rows);
+    TargetList list(work, tile);
+    for (Numbers at{}; left > 0; left -= block, list.clear()) {
+      const int64_t patches = std::min(block, left);
+      for (int64_t patch = 0; patch < patches; ++patch) {
+        transform(work, at, points + patch * patch_pitch_, point_pitch(block));
+        list_outputs(extent, at, list);
+        at[width] += patch_outputs;
+        if (at[width] >= extent[width]) at = {at[batch], 0, at[height] + patch_outputs, 0};
+        if (at[height] >= extent[height]) at = {at[batch] + 1, 0, 0, 0};
+      }
+      const Targets targets = list.close(0, 1);
+      for (const Panel& panel : work.panels) {
+        kernels_.winograd.multiply({points + 2 * (panel.group * inputs_ - work.first_input),
+                                    patch_pitch_, point_pitch(block), patches,
+                                    length_ * 2 / step_bytes, panel.weights, panel.channels, sums});
+        kernels_.winograd.finish(sums, work.local(panel), targets);
+      }
+    }
+  }
+
+  void transform(const Work& work, const Numbers& at, uint8_t* points, int64_t pitch) const {
+    const uint8_t* pixels[patch_points];
+    const int64_t top = at[height] - work.pad[height], left = at[width] - work.pad[width];
+    for (int64_t y = top, i = 0; y < top + patch_size; ++y) {
+      const bool has_row = y >= 0 && y < work.x.extent[height];
+      for (int64_t x = left; x < left + patch_size; ++x) {
+        const bool inside = has_row && x >= 0 && x < work.x.extent[width];
+        pixels[i++] = inside ? work.x.at({at[batch], 0, y, x}) : border_;
+      }
+    }
+    kernels_.winograd.transform(pixels, work.inputs, points, pitch);
+  }
+
+  static void list_outputs(const Numbers& extent, Numbers at, TargetList& list) {
+    const int64_t columns = std::min<int64_t>(patch_outputs, extent[width] - at[width]);
+    for (int row = 0; row < patch_outputs; ++row, ++at[height]) {
+      const int64_t inside = at[height] < extent[height] ? columns : 0;
+      if (inside > 0) list.add(at, inside);
+      if (inside < patch_outputs) list.add_void(patch_outputs - inside);
+    }
+  }
+
+  int64_t inputs_, length_;  // Of a group: its channels, and those rounded up to whole steps.
+  int64_t patch_pitch_;      // In bytes, within a point.
+  int64_t block_;            // The most patches at a time.
+};
+
+bool is_exact(const Candidate& candidate) {
+  const Convolution& conv = candidate.conv;
+  for (int64_t channel = 0; channel < conv.output_channels(); ++channel) {
+    const FilterSums& sums = candidate.sums[channel];
+    if (std::max(sums.positive, -sums.negative) > largest_sum) return false;
+    if (128 + std::abs(conv.w.zero_point(channel)) > largest_weight) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool suits_winograd(const Convolution& conv, int64_t fewest_patches) {
+  const SlidingWindow& window = conv.window;
+  if (window.size != Dims{3, 3} || window.stride != Dims{1, 1} || window.dilation != Dims{1, 1}) {
+    return false;
+  }
+  const int64_t patches =
+      ceil_div(window.output[0], patch_outputs) * ceil_div(window.output[1], patch_outputs);
+  // The transforms cost as much as about ten channels on either side, and patches that hang over
+  // the edge cost as much as whole ones.
+  return conv.group_inputs >= 12 && conv.group_outputs >= 8 &&
+         patches >= ceil_div(fewest_patches, std::max<int64_t>(conv.x.dim(0), 1)) &&
+         window.output.product() / 9 >= patches;
+}
+
+std::unique_ptr<Algorithm> make_winograd(const Candidate& candidate) {
+  const WinogradLoops& loops = candidate.kernels.winograd;
+  if (loops.multiply == nullptr || !suits_winograd(candidate.conv, loops.fewest_patches) ||
+      !is_exact(candidate)) {
+    return nullptr;
+  }
+  return std::make_unique<WinogradDriver>(candidate);
+}
+
+}  // namespace lamina::conv::int8

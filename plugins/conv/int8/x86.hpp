@@ -1,0 +1,160 @@
+// What AVX2, AVX-VNNI and AVX-512 VNNI share.
+#pragma once
+
+#include <immintrin.h>
+
+#include "conv/int8/winograd_loops.hpp"
+
+namespace lamina::conv::int8 {
+namespace {
+
+// A byte shuffle looks up 16 entries, and gives 0 for a negative index. So index - 16 * i finds
+// something in rows 0 to index / 16 of a half of the table. If each row is stored as its
+// exclusive-or with the one before, all but the wanted one cancel.
+void arrange_table(const uint8_t* table, uint8_t* arranged) {
+  for (int i = 0; i < 256; i += 16) {
+    const __m128i before = i % 128 == 0 ? __m128i{} : load<__m128i>(table + i - 16);
+    store(arranged + i, load<__m128i>(table + i) ^ before);
+  }
+}
+
+// Keeps GCC from regrouping a chain of operations, which makes it run out of registers.
+template <class Vector>
+LAMINA_INLINE void settle([[maybe_unused]] Vector& vector) {
+#ifndef SIMDE_VERSION
+  asm("" : "+v"(vector));
+#endif
+}
+
+template <class S, int N>
+LAMINA_INLINE void look_up_halves(typename S::Bytes (&q)[N], const uint8_t* arranged) {
+  LAMINA_UNROLL for (int i = 0; i < N; ++i) {
+    typename S::Bytes index = q[i] & 127, lower{}, upper{};
+    LAMINA_UNROLL for (int row = 0; row < 128; row += 16, index -= 16) {
+      lower ^= S::shuffle(arranged + row, index);
+      upper ^= S::shuffle(arranged + 128 + row, index);
+      settle(index);
+      settle(lower);
+      settle(upper);
+    }
+    q[i] = q[i] > 127 ? upper : lower;
+    asm("" : "+r"(arranged));  // The rows are better loaded again than kept.
+  }
+}
+
+template <int Rows>
+struct Ymm {
+  static constexpr int rows = Rows, vectors = 2, lanes = 8;
+  typedef int32_t Ints __attribute__((vector_size(32)));
+  typedef uint32_t Words __attribute__((vector_size(32)));
+  typedef float Floats __attribute__((vector_size(32)));
+  typedef int16_t Shorts __attribute__((vector_size(32)));
+  typedef uint8_t Bytes __attribute__((vector_size(32)));
+  using Raw = __m256i;
+
+  LAMINA_INLINE static Raw broadcast(const uint8_t* four) {
+    return _mm256_set1_epi32(load<int32_t>(four));
+  }
+  LAMINA_INLINE static Ints load_ints(const uint8_t* bytes) {
+    return Ints(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(bytes))));
+  }
+  LAMINA_INLINE static Shorts load_shorts(const uint8_t* bytes) {
+    return Shorts(_mm256_cvtepu8_epi16(load<__m128i>(bytes)));
+  }
+  template <class Sixteen>
+  LAMINA_INLINE static void store_widened(uint8_t* to, Sixteen bytes) {
+    store(to, _mm256_cvtepu8_epi16(__m128i(bytes)));
+  }
+  // upper[0], lower[0], upper[1], ... as int16.
+  LAMINA_INLINE static Raw interleave(const uint8_t* upper, const uint8_t* lower) {
+    const Raw both = _mm256_blend_epi32(_mm256_set1_epi64x(load<int64_t>(upper)),
+                                        _mm256_set1_epi64x(load<int64_t>(lower)), 0xCC);
+    const Ints pairs = (Ints{0, 1, 2, 3, 4, 5, 6, 7} * 0x10001) | static_cast<int>(0x80088000);
+    return _mm256_shuffle_epi8(both, Raw(pairs));
+  }
+  LAMINA_INLINE static Bytes narrow(const Floats (&steps)[4], Shorts zero_point) {
+    const auto half = [&](Floats a, Floats b) {
+      return _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)),
+                               Raw(zero_point));
+    };
+    const Raw mixed = _mm256_packus_epi16(half(steps[0], steps[1]), half(steps[2], steps[3]));
+    return Bytes(_mm256_permutevar8x32_epi32(mixed, Raw(Ints{0, 4, 1, 5, 2, 6, 3, 7})));
+  }
+  LAMINA_INLINE static Bytes shuffle(const uint8_t* row, Bytes index) {
+    return Bytes(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(row)), Raw(index)));
+  }
+  template <int N>
+  LAMINA_INLINE static void look_up(Bytes (&q)[N], const uint8_t* table) {
+    look_up_halves<Ymm>(q, table);
+  }
+};
+
+// A step of two halves, each of which broadcasts 32 bits of every pixel. M::add(sum, x, w) adds the
+// products within each lane.
+template <class S, class M, int InputBytes, int WeightBytes = InputBytes>
+struct Broadcasting {
+  static constexpr int input_bytes = InputBytes, weight_bytes = WeightBytes;
+  static constexpr int unit = 4 / InputBytes, input_shift = 0;
+  using Raw = typename S::Raw;
+
+  template <int R, int V>
+  LAMINA_INLINE static void step(typename S::Ints (&sums)[R][V], const uint8_t* const (&starts)[R],
+                                 int64_t at, const std::byte* weights) {
+    LAMINA_UNROLL for (int half = 0; half < 2; ++half) {
+      Raw w[V];
+      LAMINA_UNROLL for (int v = 0; v < V; ++v) w[v] = load_weights(weights, half * V + v);
+      LAMINA_UNROLL for (int r = 0; r < R; ++r) {
+        const Raw x = S::broadcast(starts[r] + at + 4 * half);
+        LAMINA_UNROLL for (int v = 0; v < V; ++v) M::add(sums[r][v], x, w[v]);
+      }
+    }
+  }
+
+  LAMINA_INLINE static Raw load_weights(const std::byte* weights, int index) {
+    if constexpr (WeightBytes == InputBytes) {
+      return load<Raw>(weights + index * sizeof(Raw));
+    } else {
+      return _mm256_cvtepi8_epi16(load<__m128i>(weights + index * sizeof(__m128i)));
+    }
+  }
+};
+
+// A depthwise step takes two taps at once, one above the other. M multiplies int16.
+template <class S, class M>
+struct TwoRows {
+  static constexpr int unit = 2;
+  using Raw = typename S::Raw;
+
+  LAMINA_INLINE static void fill(std::byte* cell, const uint8_t* upper, const uint8_t* lower) {
+    LAMINA_UNROLL for (int v = 0; v < S::vectors; ++v) {
+      store(cell + v * sizeof(Raw), S::interleave(upper + v * S::lanes, lower + v * S::lanes));
+    }
+  }
+
+  template <int R, int V>
+  LAMINA_INLINE static void step(typename S::Ints (&sums)[R][V], const uint8_t* const (&starts)[R],
+                                 int64_t at, const std::byte* weights) {
+    LAMINA_UNROLL for (int v = 0; v < V; ++v) {
+      const Raw w = load<Raw>(weights + v * sizeof(Raw));
+      LAMINA_UNROLL for (int r = 0; r < R; ++r) {
+        M::add(sums[r][v], load<Raw>(starts[r] + at + v * sizeof(Raw)), w);
+      }
+    }
+  }
+};
+
+// Bytes and Shorts multiply as vpdpbusd and vpdpwssd do, which take any weights.
+template <class S, class Bytes, class Shorts>
+constexpr Kernels vnni_kernels() {
+  using Wide = Broadcasting<S, Shorts, 2>;
+  return {.rows = S::rows,
+          .width = S::vectors * S::lanes,
+          .arrange_table = arrange_table,
+          .widen = widen<S>,
+          .products = {product<S, Broadcasting<S, Bytes, 1>>(), product<S, Wide>()},
+          .depthwise = depthwise<S, TwoRows<S, Shorts>>(),
+          .winograd = winograd<S, Wide>(128)};
+}
+
+}  // namespace
+}  // namespace lamina::conv::int8
