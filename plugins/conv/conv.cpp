@@ -1,4 +1,5 @@
 #include "conv/convolution.hpp"
+#include "conv/packed/algorithms.hpp"
 #include "lamina/plugin.hpp"
 
 namespace lamina::conv {
@@ -72,7 +73,10 @@ class Conv {
       roles.stay_f32();
       return;
     }
-    roles.weight(1, {.channel_axis = 0, .input_channel_axis = 1, .groups = conv_.groups});
+    roles.weight(1, {.channel_axis = 0,
+                     .input_channel_axis = 1,
+                     .groups = conv_.groups,
+                     .wide_bits = wide_weight_bits(conv_)});
     roles.bias(2).linear(1);
   }
 

@@ -25,9 +25,9 @@ class ProductLayer : public Operator {
     roles.activation(left.input, left.axis_along(product_.depth_axis()));
     if (product_.has_weights()) {
       const bool is_one_matrix = right.along.size() == 2;
-      roles.weight(right.input,
-                   {right.axis_along(product_.column_axis),
-                    is_one_matrix ? right.axis_along(product_.depth_axis()) : no_axis});
+      roles.weight(right.input, {right.axis_along(product_.column_axis),
+                                 is_one_matrix ? right.axis_along(product_.depth_axis()) : no_axis,
+                                 1, packed::wide_weight_bits});
       // Logits that are a step apart in 8 bits would tie.
       roles.calibrated(0, true);
     } else {

@@ -14,6 +14,10 @@
 
 namespace lamina::packed {
 
+// The bits to ask for beside 16-bit activations. Each further bit halves the runs between those
+// moves, and all 16 take twice as long.
+inline constexpr int wide_weight_bits = 13;
+
 // Picks among the static members of a table of loops. Null for an instruction set that has none.
 template <class Table>
 const Table* for_isa([[maybe_unused]] Isa isa) {

@@ -96,78 +96,106 @@ void multiply_floats(const Batch& batch) {
   }
 }
 
-// Sums of products of pairs. Only NEON uses the second half.
+// Sums of products of pairs.
 struct PairSums {
+#if HWY_ARCH_X86
+  // Spelt out, as GCC 12 would otherwise copy every sum in every step.
   HWY_INLINE void add(Ints pairs, hn::Vec<decltype(i16)> weights) {
-    first = hn::ReorderWidenMulAccumulate(i32, hn::BitCast(i16, pairs), weights, first, second);
+    Ints unused;
+    const Ints products =
+        hn::ReorderWidenMulAccumulate(i32, hn::BitCast(i16, pairs), weights, hn::Zero(i32), unused);
+    asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(products.raw));
   }
-  HWY_INLINE Ints total() const { return hn::RearrangeToOddPlusEven(first, second); }
+  HWY_INLINE Ints total() const { return sums; }
+#else
+  HWY_INLINE void add(Ints pairs, hn::Vec<decltype(i16)> weights) {
+    sums = hn::ReorderWidenMulAccumulate(i32, hn::BitCast(i16, pairs), weights, sums, more_sums);
+  }
+  HWY_INLINE Ints total() const { return hn::RearrangeToOddPlusEven(sums, more_sums); }
 
-  Ints first = hn::Zero(i32), second = hn::Zero(i32);
+  Ints more_sums = hn::Zero(i32);
+#endif
+  Ints sums = hn::Zero(i32);
 };
 
-template <int R, int V>
-HWY_INLINE void add_plane(Panel& panel, int row, int plane, WideSums (&totals)[R][V]) {
+constexpr int integer_rows = 4;
+
+// Sets `totals` to the biases plus the products, in runs that cannot overflow.
+template <int V>
+[[gnu::noinline]] void integer_block(Panel& panel, int row, const WideSums* biases,
+                                     WideSums* totals) {
+  constexpr int R = integer_rows;
   const Batch& batch = panel.batch;
   const Weights& all = *batch.weights;
-  const auto* weights =
-      reinterpret_cast<const int16_t*>(panel.weights + plane * (all.panel_bytes / 2));
+  const auto* weights = reinterpret_cast<const int16_t*>(panel.weights);
   const std::byte* ahead = panel.ahead;
   const int64_t ahead_step = panel.ahead_step, safe_steps = all.safe_steps[panel.index];
   const std::byte* left[R];
   LAMINA_EACH(r, R) left[r] = batch.left[row + r];
-  const int64_t* segment = batch.segments;
-  int64_t k = 0, in_segment = 0;
-  for (int64_t remaining = all.layout.segments * all.steps; remaining > 0;
-       remaining -= safe_steps) {
-    PairSums sums[R][V];
-    for (int64_t in_run = HWY_MIN(safe_steps, remaining); in_run > 0;) {
-      if (in_segment == 0) {
-        k = *segment++;
-        in_segment = all.steps;
-      }
-      const int64_t steps = HWY_MIN(in_run, in_segment), end = k + 4 * steps;
-      in_run -= steps;
-      in_segment -= steps;
+  const WideSums* before = biases;
+  int64_t before_pitch = 0;
+  for (int plane = 0; plane < all.planes; ++plane) {
+    const int64_t* segment = batch.segments;
+    int64_t k = 0, in_segment = 0;
+    for (int64_t remaining = all.layout.segments * all.steps; remaining > 0;
+         remaining -= safe_steps) {
+      PairSums sums[R][V];
+      int64_t in_run = HWY_MIN(safe_steps, remaining);
       do {
-        __builtin_prefetch(ahead, 0, 2);
-        hn::Vec<decltype(i16)> right[V];
-        LAMINA_EACH(v, V) right[v] = hn::Load(i16, weights + 2 * v * lanes);
-        LAMINA_EACH(r, R) {
-          int32_t pair;
-          std::memcpy(&pair, left[r] + k, sizeof pair);
-          LAMINA_EACH(v, V) sums[r][v].add(hn::Set(i32, pair), right[v]);
+        if (in_segment == 0) {
+          k = *segment++;
+          in_segment = all.steps;
         }
-        weights += 2 * integer_vectors * lanes;
-        ahead += ahead_step;
-      } while ((k += 4) != end);
+        const int64_t steps = HWY_MIN(in_run, in_segment), end = k + 4 * steps;
+        in_run -= steps;
+        in_segment -= steps;
+        do {
+          __builtin_prefetch(ahead, 0, 2);
+          hn::Vec<decltype(i16)> right[V];
+          LAMINA_EACH(v, V) right[v] = hn::Load(i16, weights + 2 * v * lanes);
+          LAMINA_EACH(r, R) {
+            int32_t pair;
+            std::memcpy(&pair, left[r] + k, sizeof pair);
+            LAMINA_EACH(v, V) sums[r][v].add(hn::Set(i32, pair), right[v]);
+          }
+          weights += 2 * integer_vectors * lanes;
+          ahead += ahead_step;
+        } while ((k += 4) != end);
+      } while (in_run > 0);
+      const Doubles factor = hn::Set(f64, plane == 0 ? 1 : 256);
+      LAMINA_EACH(r, R) LAMINA_EACH(v, V) {
+        totals[r * V + v] = before[r * before_pitch + v].plus(sums[r][v].total(), factor);
+      }
+      before = totals;
+      before_pitch = V;
     }
-    const Doubles factor = hn::Set(f64, plane == 0 ? 1 : 256);
-    LAMINA_EACH(r, R) LAMINA_EACH(v, V) totals[r][v].add(sums[r][v].total(), factor);
   }
   panel.ahead = ahead;
 }
 
 template <class Y, int V>
 [[gnu::noinline]] void integer_panel(const Batch& batch, int64_t column) {
-  constexpr int R = 4;
-  Panel panel(batch, column, R);
+  Panel panel(batch, column, integer_rows);
   const Weights& all = *batch.weights;
-  const Finish finish = *batch.finish;
-  const double* biases = static_cast<const double*>(all.biases) + panel.index * all.width;
   const float* multipliers = all.multipliers + panel.index * all.width;
-  for (int row = 0; row < batch.rows; row += R) {
-    WideSums totals[R][V];
-    LAMINA_EACH(r, R) LAMINA_EACH(v, V) totals[r][v] = WideSums::load(biases + v * lanes);
-    for (int plane = 0; plane < all.planes; ++plane) add_plane(panel, row, plane, totals);
-    const int rows = HWY_MIN(R, batch.rows - row);
+  WideSums biases[V], totals[integer_rows * V];
+  LAMINA_EACH(v, V) {
+    biases[v] = WideSums::load(static_cast<const double*>(all.biases) + panel.index * all.width +
+                               v * lanes);
+  }
+  // These stand if there is nothing to multiply.
+  LAMINA_EACH(i, integer_rows * V) totals[i] = biases[i % V];
+  for (int row = 0; row < batch.rows; row += integer_rows) {
+    integer_block<V>(panel, row, biases, totals);
+    const int rows = HWY_MIN(integer_rows, batch.rows - row);
 #pragma GCC unroll 1
     for (int r = 0; r < rows; ++r) {
       const Place place{batch.y[row + r], batch.residual[row + r]};
       LAMINA_EACH(v, V) {
-        const Floats steps = totals[r][v].rounded() * hn::LoadU(f32, multipliers + v * lanes);
+        const Floats steps = totals[r * V + v].rounded() * hn::LoadU(f32, multipliers + v * lanes);
         const int64_t at = column + v * lanes;
-        store_steps<Y>(finish, batch.table, steps, place, at, batch.columns - at);
+        store_steps<Y>(*batch.finish, batch.table, steps, place, at,
+                       v + 1 < V ? lanes : batch.columns - at);
       }
     }
   }

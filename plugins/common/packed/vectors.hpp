@@ -66,10 +66,10 @@ struct WideSums {
   static HWY_INLINE WideSums load(const double* from) {
     return {hn::LoadU(f64, from), hn::LoadU(f64, from + lanes / 2)};
   }
-  HWY_INLINE void add(Ints sums, Doubles factor) {
+  HWY_INLINE WideSums plus(Ints sums, Doubles factor) const {
     const hn::Half<decltype(i32)> half;
-    lower = hn::MulAdd(hn::PromoteTo(f64, hn::LowerHalf(half, sums)), factor, lower);
-    upper = hn::MulAdd(hn::PromoteTo(f64, hn::UpperHalf(half, sums)), factor, upper);
+    return {hn::MulAdd(hn::PromoteTo(f64, hn::LowerHalf(half, sums)), factor, lower),
+            hn::MulAdd(hn::PromoteTo(f64, hn::UpperHalf(half, sums)), factor, upper)};
   }
   HWY_INLINE Floats rounded() const {
     const hn::Half<decltype(f32)> half;

@@ -2,6 +2,15 @@
 
 namespace lamina::conv {
 
+int wide_weight_bits(const Convolution& conv) {
+  constexpr int fewest = 11;
+  int bits = packed::wide_weight_bits;
+  // A depthwise filter's whole sum stays in int32.
+  const bool is_depthwise = conv.group_inputs == 1 && conv.group_outputs == 1;
+  while (is_depthwise && bits > fewest && conv.taps() << (bits - 1) > 65536) --bits;
+  return bits;
+}
+
 std::unique_ptr<Algorithm> prepare_f32(const Convolution& conv, Host& host) {
   if (packed::find_loops(host.isa()) == nullptr) return nullptr;
   if (auto depthwise = prepare_packed_depthwise(conv, host)) return depthwise;

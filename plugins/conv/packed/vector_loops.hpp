@@ -49,8 +49,7 @@ HWY_INLINE void depthwise_block(const DepthwiseRegion& region, const DepthwisePi
       if constexpr (is_float) {
         store_floats(*region.finish, sums[p][v], place, at, count);
       } else {
-        WideSums total = WideSums::load(region.biases + at);
-        total.add(sums[p][v], hn::Set(f64, 1));
+        const WideSums total = WideSums::load(region.biases + at).plus(sums[p][v], hn::Set(f64, 1));
         const Floats steps = total.rounded() * hn::LoadU(f32, region.multipliers + at);
         store_steps<T>(*region.finish, nullptr, steps, place, at, count);
       }

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "lamina/node.hpp"
+
+namespace lamina::recurrent {
+
+// One of the functions that ONNX's recurrent operators can name.
+struct Activation {
+  float operator()(float x) const { return function(x, alpha, beta); }
+
+  float (*function)(float x, float alpha, float beta);
+  float alpha, beta;
+};
+
+// Those of one direction. `defaults` says how many each direction has.
+std::vector<Activation> activations_of(const Node& node, const std::vector<std::string>& defaults,
+                                       int direction);
+
+}  // namespace lamina::recurrent
