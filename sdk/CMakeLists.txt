@@ -7,10 +7,24 @@ target_compile_features(lamina_sdk INTERFACE $<$<BOOL:${CMAKE_CXX_COMPILER_LOADE
 include(cmake/LaminaPlugin.cmake)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(LaminaConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+set(package ${PROJECT_BINARY_DIR}/lib/cmake/Lamina)
+write_basic_package_version_file(${package}/LaminaConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS lamina_sdk EXPORT LaminaTargets COMPONENT toolchain)
 install(DIRECTORY include/lamina DESTINATION include COMPONENT toolchain)
 install(EXPORT LaminaTargets NAMESPACE Lamina:: DESTINATION lib/cmake/Lamina COMPONENT toolchain)
 install(DIRECTORY cmake/ DESTINATION lib/cmake/Lamina COMPONENT toolchain)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/LaminaConfigVersion.cmake DESTINATION lib/cmake/Lamina
-        COMPONENT toolchain)
+install(FILES ${package}/LaminaConfigVersion.cmake DESTINATION lib/cmake/Lamina COMPONENT toolchain)
+
+# A plugin's author needs no checkout. The templates, examples and manual come with the SDK.
+if(NOT LAMINA_RUNTIME_ONLY)
+  install(DIRECTORY ../templates ../examples ../docs DESTINATION share/lamina COMPONENT toolchain
+          PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
+endif()
+
+# The build tree serves as an installation too.
+export(EXPORT LaminaTargets NAMESPACE Lamina:: FILE ${package}/LaminaTargets.cmake)
+foreach(file LaminaConfig.cmake LaminaPlugin.cmake plugin.map)
+  configure_file(cmake/${file} ${package}/${file} COPYONLY)
+endforeach()
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lamina)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/templates ${PROJECT_BINARY_DIR}/share/lamina/templates SYMBOLIC)

@@ -3,25 +3,13 @@
 #include <cctype>
 #include <map>
 
+#include "core/graph/shell.hpp"
 #include "core/import/import.hpp"
 #include "core/rewrite/resolver.hpp"
 #include "core/rewrite/rewrite.hpp"
 
 namespace lamina::core {
 namespace {
-
-// For a command that the user may paste into a shell.
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-./:=").find(c) != std::string_view::npos;
-  };
-  if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) return word;
-  std::string quoted = "'";
-  for (const char c : word) {
-    quoted += c == '\'' ? "'\\''" : std::string(1, std::iscntrl(static_cast<uint8_t>(c)) ? '?' : c);
-  }
-  return quoted + "'";
-}
 
 std::string open_dimensions(const Input& input, const Dims& shape) {
   std::string shown, example;

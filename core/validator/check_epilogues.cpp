@@ -4,7 +4,7 @@
 #include "core/validator/isolation.hpp"
 #include "core/validator/trial.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 // Builds an epilogue stage by stage, and beside it the values that separate layers would give.
@@ -133,4 +133,4 @@ void check_epilogues(const Specimen& specimen, const Result& whole, const Effort
   if (some != 0 && some != kinds) check_fused(specimen, whole, some, effort);
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -1,131 +1,100 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/interpreter/interpreter.hpp"
+#include "core/quantize/quantize.hpp"
 #include "core/validator/checks.hpp"
 #include "core/validator/isolation.hpp"
+#include "core/validator/network.hpp"
 #include "core/validator/trial.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
-struct Form {
-  Precision precision;
-  bool has_weight_zero_points = false, widens = false;
-};
-
-Quantization covering(std::pair<double, double> range, DType dtype) {
-  const lamina_grid grid = grid_of(dtype, {});
-  const double span = range.second > range.first ? range.second - range.first : 1;
-  const double scale = span / (grid.high - grid.low);
-  return Quantization::per_tensor(
-      static_cast<float>(scale),
-      grid.low + static_cast<int32_t>(std::lround(-range.first / scale)));
+Quantization covering(double low, double high) {
+  const lamina_grid grid = grid_of(DType::u8, {});
+  const double scale = (high > low ? high - low : 1) / (grid.high - grid.low);
+  return Quantization::per_tensor(static_cast<float>(scale),
+                                  grid.low + static_cast<int32_t>(std::lround(-low / scale)));
 }
 
-void store(Specimen& specimen, TensorId id, DType dtype, const Quantization& q) {
-  const Array real = specimen.values[id];
-  std::vector<double> values = real.to_vector<double>();
-  for (int64_t i = 0; i < std::ssize(values); ++i) {
-    const int64_t c = q.scales.size() == 1 ? 0 : index_on(q.axis, real.shape, i);
-    values[i] = std::nearbyint(values[i] / q.scale(c)) + q.zero_point(c);
-  }
-  specimen.set(id, array_of(dtype, real.shape, values));
-  specimen.graph[id].quantization = q;
-}
-
-std::optional<Specimen> quantized_form(const Specimen& f32, const Result& whole, const Roles& roles,
-                                       const Form& form, Random& random) {
-  const bool wide = form.precision == Precision::int16;
-  const DType activation = wide ? DType::i16 : DType::u8;
-  Specimen q = f32;
-  q.node.precision = form.precision;
-  const auto present = [&](const lamina_input_role& role) {
-    return role.input < std::ssize(q.node.inputs) && q.node.inputs[role.input] != no_tensor;
+// The node as the compiler would quantize it, with the integers that it would get. Empty if the
+// compiler would not use its kernel of that precision.
+std::optional<Specimen> quantized_form(const Specimen& f32, Precision precision) {
+  Network network = network_of(f32);
+  QuantizeOptions options{
+      .precision = precision, .effort = core::Effort::fast, .overrides = {{"*", precision}}};
+  std::string refusal;
+  options.warn = [&](const std::string& warning) {
+    if (warning.find(f32.node.describe()) != std::string::npos &&
+        warning.find(" stays f32: ") != std::string::npos) {
+      refusal = warning;
+    }
   };
-  std::vector<double> all;
-  bool same = false, any = false;
-  for (const auto& rule : roles.outputs) same |= rule.rule == LAMINA_SCALE_SAME;
-  for (const auto& role : roles.inputs) {
-    if (!present(role) || role.role == LAMINA_ROLE_OPAQUE) continue;
-    if (f32.input(role.input).dtype != DType::f32) return std::nullopt;
-    if (role.role != LAMINA_ROLE_ACTIVATION) {
-      if (!f32.graph[f32.node.inputs[role.input]].is_constant()) return std::nullopt;
-      continue;
+  enter_hook("quantization");
+  const Samples samples{1, [&](int64_t) { return network.inputs; }};
+  network.graph = quantize(std::move(network.graph), *f32.registry, samples, options);
+  if (!refusal.empty()) {
+    throw Fault{"quantization", text("it offers ", precision, ", but ", refusal),
+                "accept the quantized node, whose operands are integers, or exclude that precision "
+                "in the quantization hook"};
+  }
+  std::optional<Specimen> found;
+  walk(network, *f32.registry, [&](const Specimen& specimen) {
+    const Node& node = specimen.node;
+    if (node.name != f32.node.name || node.op() != f32.node.op()) return run_trusted(specimen);
+    if (node.precision == precision) found = specimen;
+    return run_whole(specimen);
+  });
+  return found;
+}
+
+// What only leaves a model is widened where the layer offers it, unless the model pins it.
+Specimen with_narrow_outputs(Specimen f32, const Result& whole, const Roles& roles) {
+  for (const lamina_output_rule& rule : roles.outputs) {
+    if (!rule.widens || whole.outputs[rule.output].dtype != DType::f32) continue;
+    const auto [low, high] = rule.rule == LAMINA_SCALE_FIXED
+                                 ? range_of({rule.low, rule.high})
+                                 : range_of(whole.outputs[rule.output].to_vector<double>());
+    f32.graph[f32.node.outputs[rule.output]].pin = Pin{DType::u8, covering(low, high)};
+  }
+  return f32;
+}
+
+// As a model that came quantized may have them.
+Specimen with_weight_zero_points(Specimen f32, const lamina_input_role& role, Random& random) {
+  Tensor& weight = f32.graph[f32.node.inputs[role.input]];
+  const auto [low, high] = range_of(f32.input(role.input).to_vector<double>());
+  Quantization own{.axis = std::max(role.channel_axis, 0)};
+  for (int64_t c = 0; c < (role.channel_axis < 0 ? 1 : weight.shape[role.channel_axis]); ++c) {
+    const Quantization one = covering(low * random.uniform(1, 1.4), high * random.uniform(1, 1.4));
+    own.scales.push_back(one.scale());
+    own.zero_points.push_back(one.zero_point());
+  }
+  weight.pin = Pin{DType::u8, own};
+  return f32;
+}
+
+// The values that an input's integers stand for. Empty if the layer has coded them its own way.
+std::optional<Array> meaning_of(int input, const Specimen& quantized, const Roles& roles) {
+  const auto scale_of = [&](int index) {
+    return quantized.graph[quantized.node.inputs[index]].quantization;
+  };
+  const Array& stored = quantized.input(input);
+  Quantization scale = scale_of(input);
+  const int weight = roles.find(LAMINA_ROLE_WEIGHT),
+            activation = roles.find(LAMINA_ROLE_ACTIVATION);
+  if (!scale && roles.inputs[input].role == LAMINA_ROLE_OUTPUT_BIAS &&
+      quantized.output().quantization) {
+    scale.scales = {quantized.output().quantization.scale()};
+  } else if (!scale && roles.inputs[input].role == LAMINA_ROLE_BIAS && weight >= 0) {
+    for (const float each : scale_of(weight).scales) {
+      scale.scales.push_back(each * scale_of(activation).scale());
     }
-    any = true;
-    for (double x : f32.input(role.input).to_vector<double>()) all.push_back(x);
+    scale.axis = static_cast<int>(std::max_element(stored.shape.begin(), stored.shape.end()) -
+                                  stored.shape.begin());
   }
-  if (!any) return std::nullopt;
-  for (const auto& rule : roles.outputs) {
-    if (rule.rule != LAMINA_SCALE_SAME || whole.outputs[rule.output].dtype != DType::f32) continue;
-    for (double x : whole.outputs[rule.output].to_vector<double>()) all.push_back(x);
-  }
-  const Quantization shared = covering(range_of(all), activation);
-  for (const auto& rule : roles.outputs) {
-    const Array& values = whole.outputs[rule.output];
-    if (values.dtype != DType::f32) continue;
-    Tensor& out = q.graph[q.node.outputs[rule.output]];
-    out.dtype = form.widens && rule.widens ? DType::i16 : activation;
-    out.quantization = rule.rule == LAMINA_SCALE_SAME ? shared
-                       : rule.rule == LAMINA_SCALE_FIXED
-                           ? covering({rule.low, rule.high}, out.dtype)
-                           : covering(range_of(values.to_vector<double>()), out.dtype);
-  }
-  Quantization first, weight;
-  for (const auto& role : roles.inputs) {
-    if (!present(role)) continue;
-    const TensorId id = q.node.inputs[role.input];
-    const Array real = f32.values[id];
-    if (role.role == LAMINA_ROLE_ACTIVATION) {
-      store(q, id, activation,
-            same ? shared : covering(range_of(real.to_vector<double>()), activation));
-      if (!first) first = q.graph[id].quantization;
-    } else if (role.role == LAMINA_ROLE_WEIGHT) {
-      const int bits = wide ? (role.wide_bits ? role.wide_bits : 16) : 8;
-      const double peak = std::max(-range_of(real.to_vector<double>()).first,
-                                   range_of(real.to_vector<double>()).second);
-      weight.axis = std::max(role.channel_axis, 0);
-      for (int64_t c = 0; c < (role.channel_axis < 0 ? 1 : real.shape[role.channel_axis]); ++c) {
-        const int zero = form.has_weight_zero_points ? static_cast<int>(random.below(41)) - 20 : 0;
-        weight.scales.push_back(static_cast<float>((peak + 1e-6) * random.uniform(1, 1.3) /
-                                                   ((1 << (bits - 1)) - 1 - std::abs(zero))));
-        weight.zero_points.push_back(zero);
-      }
-      store(q, id, wide ? DType::i16 : DType::i8, weight);
-    }
-  }
-  for (const auto& role : roles.inputs) {
-    if (!present(role) || role.role < LAMINA_ROLE_BIAS) continue;
-    const Array& real = f32.input(role.input);
-    Quantization scale{{q.output().quantization ? q.output().quantization.scale() : 1}};
-    if (role.role == LAMINA_ROLE_BIAS) {
-      if (weight.scales.size() > 1 && real.count() != std::ssize(weight.scales))
-        return std::nullopt;
-      scale = {weight ? weight.scales : std::vector<float>{1}};
-      for (float& each : scale.scales) each *= first.scale();
-      for (int axis = 0; axis < real.shape.size(); ++axis) {
-        if (real.shape[axis] > 1) scale.axis = axis;
-      }
-    }
-    store(q, q.node.inputs[role.input], wide ? DType::i64 : DType::i32, scale);
-  }
-  if (roles.summary.inner_count > 0) {
-    std::vector<std::vector<double>> seen(roles.summary.inner_count);
-    WholeLayer(f32.layer())
-        .run([&](TensorId id) { return Value::of(f32.values[id]); },
-             [&](int inner, std::span<const float> values) {
-               seen.at(inner).insert(seen[inner].end(), values.begin(), values.end());
-             });
-    for (const auto& values : seen) q.node.inner.push_back(covering(range_of(values), activation));
-  }
-  for (const auto& [input, constant] : f32.layer().constants(q.graph, q.node)) {
-    if (input >= std::ssize(q.node.inputs)) q.node.inputs.resize(input + 1, no_tensor);
-    q.node.inputs[input] = q.add(constant, constant.values());
-  }
-  enter_hook("create");
-  q.registry->bind(q.graph, q.node);
-  return q;
+  if (!scale) return std::nullopt;
+  return array_of(DType::f32, stored.shape, real_values(stored, scale));
 }
 
 void check_shapes(const Specimen& quantized) {
@@ -142,23 +111,22 @@ void check_shapes(const Specimen& quantized) {
 
 // The f32 kernel gets the very values that the integers stand for, so that only the kernel's own
 // error is measured.
-void check_accuracy(Specimen f32, const Specimen& quantized, const Result& result) {
+void check_accuracy(Specimen f32, const Specimen& quantized, const Roles& roles) {
   bool rounds_more = !quantized.node.inner.empty();
-  for (size_t i = 0; i < f32.node.inputs.size(); ++i) {
-    if (f32.node.inputs[i] == no_tensor || f32.values[f32.node.inputs[i]].dtype != DType::f32)
-      continue;
-    const Tensor& stored = quantized.graph[quantized.node.inputs[i]];
-    if (stored.dtype == DType::f32) continue;
-    if (!stored.quantization || stored.shape != f32.values[f32.node.inputs[i]].shape) {
-      rounds_more = true;
+  for (int i = 0; i < std::ssize(f32.node.inputs); ++i) {
+    if (f32.node.inputs[i] == no_tensor || f32.input(i).dtype != DType::f32 ||
+        quantized.input(i).dtype == DType::f32) {
       continue;
     }
-    f32.set(f32.node.inputs[i],
-            array_of(DType::f32, stored.shape,
-                     real_values(quantized.values[quantized.node.inputs[i]], stored.quantization)));
+    const std::optional<Array> real = meaning_of(i, quantized, roles);
+    if (real && real->shape == f32.input(i).shape) {
+      f32.set(f32.node.inputs[i], *real);
+    } else {
+      rounds_more = true;
+    }
   }
   const Result exact = run_whole(f32);
-  enter_run(circumstances(quantized.layer(), {}));
+  const Result result = run_whole(quantized);
   for (int i = 0; i < std::ssize(exact.outputs); ++i) {
     if (quantized.node.outputs[i] == no_tensor) continue;
     const Tensor& output = quantized.output(i);
@@ -200,20 +168,27 @@ void check_quantized(const Specimen& specimen, const Result& whole, const Effort
   enter_hook("quantization");
   const std::optional<Roles> roles = layer.roles();
   if (!roles) return;
-  std::vector<Form> forms{{Precision::int8}, {Precision::int16}};
-  if (roles->find(LAMINA_ROLE_WEIGHT) >= 0) forms.push_back({Precision::int8, true});
-  if (roles->outputs[0].widens) forms.push_back({Precision::int8, false, true});
   Random random(effort.seed, "quantized");
-  for (const Form& form : forms) {
-    if (!layer.takes(form.precision)) continue;
-    enter_hook("quantization");
-    const std::optional<Specimen> quantized = quantized_form(specimen, whole, *roles, form, random);
-    if (!quantized) continue;
+  const auto check_form = [&](const Specimen& f32, Precision precision, const Effort& given) {
+    const std::optional<Specimen> quantized =
+        layer.takes(precision) ? quantized_form(f32, precision) : std::nullopt;
+    if (!quantized) return false;
     check_shapes(*quantized);
-    check_accuracy(specimen, *quantized, run_whole(*quantized));
-    const bool is_rare = form.has_weight_zero_points || form.widens;
-    check_node(*quantized, {random.next(), is_rare ? effort.reduced().trials : effort.trials});
+    check_accuracy(specimen, *quantized, *roles);
+    check_node(*quantized, {random.next(), given.trials});
+    return true;
+  };
+  check_form(specimen, Precision::int16, effort);
+  const Specimen narrow = with_narrow_outputs(specimen, whole, *roles);
+  if (!check_form(narrow, Precision::int8, effort)) return;
+  if (std::any_of(roles->outputs.begin(), roles->outputs.end(),
+                  [](auto& rule) { return rule.widens; })) {
+    check_form(specimen, Precision::int8, effort.reduced());
+  }
+  if (const int weight = roles->find(LAMINA_ROLE_WEIGHT); weight >= 0) {
+    check_form(with_weight_zero_points(narrow, roles->inputs[weight], random), Precision::int8,
+               effort.reduced());
   }
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -4,7 +4,7 @@
 #include "core/validator/checks.hpp"
 #include "core/validator/isolation.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 // Covers about -1 to 1.
@@ -33,8 +33,8 @@ Result check_giving(Specimen& specimen, DType dtype, const Quantization& quantiz
   return check_node(specimen, effort);
 }
 
-void expect(const Specimen& specimen, const Result& result, const std::vector<double>& expected,
-            double tolerance) {
+void expect_values(const Specimen& specimen, const Result& result,
+                   const std::vector<double>& expected, double tolerance) {
   const Tensor& output = specimen.output();
   if (const auto found =
           difference(output.shape, expected, result.outputs[0].to_vector<double>(), tolerance)) {
@@ -48,7 +48,7 @@ void expect(const Specimen& specimen, const Result& result, const std::vector<do
 void check_convert(Specimen specimen, Random& random, const Effort& effort) {
   const Dims shape = specimen.input(0).shape;
   const Result copied = check_giving(specimen, specimen.input(0).dtype, {}, effort);
-  expect(specimen, copied, specimen.input(0).to_vector<double>(), 0);
+  expect_values(specimen, copied, specimen.input(0).to_vector<double>(), 0);
   constexpr DType types[] = {DType::f32, DType::u8, DType::i16, DType::i8, DType::u16, DType::i32};
   for (int i = 0; i < std::ssize(types); ++i) {
     for (int j = 0; j < std::ssize(types); ++j) {
@@ -64,7 +64,7 @@ void check_convert(Specimen specimen, Random& random, const Effort& effort) {
         const lamina_grid grid = grid_of(types[j], scale);
         for (double& value : expected) value = std::fmin(std::fmax(value, grid.low), grid.high);
       }
-      expect(specimen, result, expected, scale ? 0.51 : 1e-6);
+      expect_values(specimen, result, expected, scale ? 0.51 : 1e-6);
     }
   }
 }
@@ -85,7 +85,7 @@ void check_lookup(Specimen specimen, Random& random, const Effort& effort) {
                                      static_cast<int16_t>(q))
                 : table.at(static_cast<size_t>(q));
   }
-  expect(specimen, result, expected, 0);
+  expect_values(specimen, result, expected, 0);
 }
 
 }  // namespace
@@ -98,4 +98,4 @@ void check_service(const Specimen& specimen, lamina_service service, const Effor
   (service == LAMINA_SERVICE_LOOKUP ? check_lookup : check_convert)(specimen, random, effort);
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -6,7 +6,7 @@
 #include "core/validator/isolation.hpp"
 #include "core/validator/trial.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 struct Cause {
@@ -98,7 +98,7 @@ void run_trials(const Judge& judge, unsigned stresses, int count, Random random)
     if (random.one_in(2)) trial.stresses &= ~stress_in_place;
     judge.expect_same(trial);
   }
-  judge.expect_same({(stresses & stress_in_place) | stress_rival, random.next()});
+  judge.expect_same({stress_rival, random.next()});
   judge.expect_same({stress_heap});
 }
 
@@ -156,4 +156,4 @@ Result check_node(const Specimen& specimen, const Effort& effort) {
   return whole;
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -6,7 +6,7 @@
 #include "core/validator/trial.hpp"
 #include "lamina/abi/arithmetic.h"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 void expect(const Specimen& specimen, const Result& result, int output, const Array& claimed,
@@ -115,7 +115,7 @@ void check_pointwise(const Specimen& specimen, const Result& whole, Random rando
         "accept any shape, or drop the trait: Lamina makes a table by running it on a ramp"};
   }
   expect(shuffled, run_whole(shuffled), 0, gather(whole.outputs[0], order, shuffled.output().shape),
-         false, "pointwise");
+         false, "pointwise (here its inputs are one shuffled row)");
 }
 
 // Folds a gain and an offset per channel into the weight and the bias, as fusion would.
@@ -193,4 +193,4 @@ void check_traits(const Specimen& specimen, const Result& whole, const Effort& e
   }
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -3,7 +3,7 @@
 
 #include "core/validator/specimen.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 
 struct Effort {
   uint64_t seed = 0;
@@ -26,4 +26,7 @@ void check_quantized(const Specimen& specimen, const Result& whole, const Effort
 // All of them on a layer that Lamina inserts, with the types that it may be given.
 void check_service(const Specimen& specimen, lamina_service service, const Effort& effort);
 
-}  // namespace lamina::core
+// That the library's rewrite of that index applies, and keeps the result. Returns the outputs.
+std::vector<Array> check_rewrite(const Specimen& anchor, int index);
+
+}  // namespace lamina::core::validator

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 constexpr std::pair<std::string_view, DType> type_names[] = {
@@ -22,31 +22,47 @@ class Parser {
   Parser(std::string_view line, Specimen& specimen, Random& random)
       : line_(line), rest_(line), specimen_(specimen), random_(random) {}
 
-  void parse() {
-    if (!at_end() && !rest_.starts_with(';') && !rest_.starts_with('@')) {
+  std::vector<Array> parse() {
+    operands_and_attributes(specimen_.node);
+    std::vector<Array> outputs;
+    if (accept("->")) {
       do {
-        specimen_.node.inputs.push_back(input());
+        bool is_given = false;
+        const std::optional<DType> dtype = type();
+        if (dtype) outputs.push_back(values(*dtype, is_given));
+        if (!is_given) expected("an output with its values, such as f32[2] = {0,1}");
       } while (accept(","));
     }
-    if (!at_end() && !rest_.starts_with('@')) expect(";");
+    if (!at_end()) expected("the end");
+    return outputs;
+  }
+
+ private:
+  void operands_and_attributes(Node& node) {
+    const auto is_over = [&] { return at_end() || rest_[0] == ')' || rest_.starts_with("->"); };
+    if (!is_over() && rest_[0] != ';' && rest_[0] != '@') {
+      do {
+        node.inputs.push_back(input());
+      } while (accept(","));
+    }
+    if (!is_over() && rest_[0] != '@') expect(";");
     int64_t outputs = 1;
-    while (!at_end()) {
+    while (!is_over()) {
       if (accept("@outputs=")) {
         outputs = integer();
         if (outputs < 1 || outputs > 1024) expected("1 to 1024 outputs");
       } else if (accept("@opset=")) {
-        specimen_.node.opset = static_cast<int>(integer());
+        node.opset = static_cast<int>(integer());
       } else {
-        specimen_.node.attributes.push_back(attribute());
+        node.attributes.push_back(attribute());
       }
       accept(",");
     }
     for (int i = 0; i < outputs; ++i) {
-      specimen_.node.outputs.push_back(specimen_.add({text("output ", i)}, {}));
+      node.outputs.push_back(specimen_.add({text(node.name, " output ", i)}, {}));
     }
   }
 
- private:
   [[noreturn]] void expected(std::string_view what) const {
     fail("column ", line_.size() - rest_.size() + 1, ": expected ", what, ", but found ",
          rest_.empty() ? "the end" : in_quotes(rest_.substr(0, 12)));
@@ -106,7 +122,7 @@ class Parser {
     return std::nullopt;
   }
 
-  Array values(DType dtype, bool& is_constant) {
+  Array values(DType dtype, bool& is_given) {
     Dims shape;
     expect("[");
     list("]", [&] {
@@ -115,7 +131,7 @@ class Parser {
     });
     const bool is_float = dtype == DType::f32 || dtype == DType::f64;
     if (accept("=")) {
-      is_constant = true;
+      is_given = true;
       expect("{");
       std::vector<double> reals;
       std::vector<int64_t> integers;
@@ -133,13 +149,37 @@ class Parser {
 
   TensorId input() {
     if (accept("none")) return no_tensor;
-    bool is_constant = accept("const ");
+    if (accept("$")) {
+      const int64_t index = integer();
+      if (index < 0 || index >= std::ssize(written_)) expected("the number of an earlier input");
+      return written_[index];
+    }
+    const size_t name_end = rest_.find_first_of("([,;");
+    if (name_end != std::string_view::npos && rest_[name_end] == '(') return producer(name_end);
+
+    const bool is_constant = accept("const "), is_variable = !is_constant && accept("input ");
     const std::optional<DType> dtype = type();
     if (!dtype) expected("an input, such as f32[1,8,9,9]");
-    const Array array = values(*dtype, is_constant);
-    return specimen_.add({.name = text("input ", specimen_.node.inputs.size()),
-                          .data = is_constant ? array.data : Blob()},
-                         array);
+    bool is_given = false;
+    const Array array = values(*dtype, is_given);
+    const Blob data = is_constant || (is_given && !is_variable) ? array.data : Blob();
+    return written_.emplace_back(
+        specimen_.add({.name = text("input ", written_.size()), .data = data}, array));
+  }
+
+  TensorId producer(size_t name_length) {
+    if (++node_count_ > 64) expected("at most 64 nodes");
+    const std::string_view op = take(name_length);
+    const size_t colons = op.rfind("::");
+    Node node{text("node ", node_count_)};
+    if (colons != std::string_view::npos) node.domain = op.substr(0, colons);
+    node.type = op.substr(colons == std::string_view::npos ? 0 : colons + 2);
+    node.opset = default_opset(node.domain);
+    expect("(");
+    operands_and_attributes(node);
+    expect(")");
+    specimen_.graph.nodes.push_back(node);
+    return written_.emplace_back(node.outputs[0]);
   }
 
   std::string string() {
@@ -159,8 +199,8 @@ class Parser {
     }
     expect("=");
     if (const std::optional<DType> dtype = type()) {
-      bool is_constant = true;
-      result.value = values(*dtype, is_constant);
+      bool is_given = false;
+      result.value = values(*dtype, is_given);
       return result;
     }
     Attribute::Ints ints;
@@ -186,14 +226,25 @@ class Parser {
   std::string_view line_, rest_;
   Specimen& specimen_;
   Random& random_;
+  std::vector<TensorId> written_;  // What $0, $1, ... stand for.
+  int node_count_ = 0;
 };
 
 }  // namespace
 
-Specimen parse_example(std::string_view line, Node node, const Registry& registry, Random& random) {
-  Specimen specimen{&registry, {}, std::move(node)};
-  Parser(line, specimen, random).parse();
-  return specimen;
+int default_opset(std::string_view domain) {
+  constexpr int newest_of_onnx = 25;
+  return domain.empty() ? newest_of_onnx : 1;
 }
 
-}  // namespace lamina::core
+Example parse_example(std::string_view line, Node node, const Registry& registry, Random& random) {
+  Example example{{&registry, {}, std::move(node)}};
+  try {
+    example.expected = Parser(line, example.specimen, random).parse();
+  } catch (const Error& mistake) {
+    throw Fault{"examples", mistake.what(), "write the line as lamina/abi/examples.h describes"};
+  }
+  return example;
+}
+
+}  // namespace lamina::core::validator

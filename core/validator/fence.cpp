@@ -13,7 +13,7 @@
 
 #include "core/graph/error.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 constexpr int64_t fence_bytes = int64_t{16} << 20;
@@ -147,4 +147,4 @@ bool run_watching_heap(const std::function<void()>& kernel) {
   return grew;
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

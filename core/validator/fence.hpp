@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-namespace lamina::core {
+namespace lamina::core::validator {
 
 struct Fenced {
   std::byte* data = nullptr;
@@ -36,4 +36,4 @@ void run_interrupted(const std::function<void()>& kernel, std::span<std::byte> m
 // Runs `kernel` and tells whether it used the heap.
 bool run_watching_heap(const std::function<void()>& kernel);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

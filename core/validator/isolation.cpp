@@ -12,7 +12,7 @@
 
 #include "core/validator/specimen.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 struct Line {
@@ -28,7 +28,7 @@ struct Line {
 struct Board {
   int job;  // -1 while the library loads.
   int example;
-  int64_t runs;
+  int64_t nodes, runs;
   bool is_finished, has_finding;
   Line layer, node, hook, problem, fix, circumstances;
 };
@@ -66,10 +66,8 @@ void post(Fault fault) {
     jobs = plan();
     for (board->job = first_job; board->job < std::ssize(jobs); ++board->job) {
       const Job& job = jobs[board->job];
-      board->layer = job.layer;
       board->example = job.example;
-      board->node = job.node;
-      board->circumstances = "";
+      enter_node(job.layer, job.node);
       job.run();
     }
     board->is_finished = true;
@@ -99,6 +97,13 @@ Fault cause_of_death(int status) {
 
 }  // namespace
 
+void enter_node(const std::string& layer, const std::string& node) {
+  board->layer = layer;
+  board->node = node;
+  board->circumstances = "";
+  if (!layer.empty()) ++board->nodes;
+}
+
 void enter_hook(const char* hook) {
   if (board == nullptr) return;
   board->hook = hook;
@@ -122,18 +127,18 @@ CheckReport run_isolated(const std::function<std::vector<Job>()>& plan, int time
   timeout = static_cast<unsigned>(timeout_seconds);
 
   CheckReport report;
-  for (bool has_more = true; has_more;) {
+  for (int next_job = 0; next_job >= 0;) {
     *board = {.job = -1, .example = -1};
     std::fflush(nullptr);
     const pid_t child = ::fork();
     check(child >= 0, "no child process can be started: ", std::strerror(errno));
-    if (child == 0) be_child(plan, report.examples);
+    if (child == 0) be_child(plan, next_job);
     int status = 0;
     while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
 
     report.runs += board->runs;
-    has_more = !board->is_finished && board->job >= 0;
-    report.examples = std::max(report.examples, board->job + (has_more ? 1 : 0));
+    report.nodes += board->nodes;
+    next_job = board->job < 0 ? -1 : board->job + 1;
     if (board->is_finished) break;
     if (!board->has_finding) post(cause_of_death(status));
     const Finding found{board->layer,   board->example, board->node,         board->hook,
@@ -150,4 +155,4 @@ CheckReport run_isolated(const std::function<std::vector<Job>()>& plan, int time
   return report;
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

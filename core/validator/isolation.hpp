@@ -8,7 +8,7 @@
 
 #include "core/validator/validator.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 
 struct Job {
   std::string layer;
@@ -21,7 +21,8 @@ struct Job {
 CheckReport run_isolated(const std::function<std::vector<Job>()>& plan, int timeout_seconds);
 
 // Say what the child calls next, and give it the whole timeout for that.
+void enter_node(const std::string& layer, const std::string& node);
 void enter_hook(const char* hook);
 void enter_run(const std::string& circumstances);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

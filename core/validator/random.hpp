@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-namespace lamina::core {
+namespace lamina::core::validator {
 
 // SplitMix64. The standard distributions differ between libraries, and a seed must replay anywhere.
 class Random {
@@ -36,4 +36,4 @@ class Random {
   uint64_t state_;
 };
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -1,35 +1,20 @@
-#include <algorithm>
-#include <cctype>
-#include <cstring>
-
+#include "core/graph/shell.hpp"
 #include "core/validator/validator.hpp"
 
 namespace lamina::core {
-namespace {
-
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) || std::strchr("_-+./:=", c);
-  };
-  if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  return quoted + "'";
-}
-
-std::string counted(int64_t count, const char* noun) {
-  return text(count, " ", noun, count == 1 ? "" : "s");
-}
-
-}  // namespace
 
 std::string replay_command(const CheckOptions& options, const Finding& finding) {
   std::string command = "lamina plugin check " + shell_word(options.library);
   for (const std::string& path : options.search.paths) {
     command += " --plugin-path " + shell_word(path);
   }
+  if (!options.search.builtin) command += " --no-builtin-plugins";
   if (!finding.layer.empty()) command += " --layer " + shell_word(finding.layer);
-  if (finding.example >= 0) command += text(" --example ", finding.example);
+  if (!options.node.empty()) command += " --node " + shell_word(options.node);
+  if (options.model) {
+    for (const std::string& word : options.model->arguments) command += " " + shell_word(word);
+  }
+  if (finding.example >= 0 && options.node.empty()) command += text(" --example ", finding.example);
   if (options.trials != CheckOptions().trials) command += text(" --trials ", options.trials);
   return command + text(" --seed ", options.seed);
 }
@@ -47,10 +32,9 @@ std::string to_text(const CheckOptions& options, const CheckReport& report) {
     add("fix:    ", finding.fix);
     add("replay: ", replay_command(options, finding));
   }
-  return out +
-         text(options.library, ": ",
-              report.findings.empty() ? "passed" : counted(std::ssize(report.findings), "finding"),
-              " (", counted(report.examples, "node"), ", ", counted(report.runs, "run"), ")\n");
+  return out + text(options.library, report.findings.empty() ? " passed" : " failed",
+                    " (nodes: ", report.nodes, ", runs: ", report.runs,
+                    ", findings: ", report.findings.size(), ")\n");
 }
 
 }  // namespace lamina::core

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-namespace lamina::core {
+namespace lamina::core::validator {
 
 TensorId Specimen::add(Tensor tensor, const Array& contents) {
   const TensorId id = graph.add(std::move(tensor));
@@ -125,8 +125,8 @@ std::optional<std::string> difference(const Specimen& specimen, const Result& ex
     const bool is_float = ours.dtype == DType::f32 || ours.dtype == DType::f64;
     const double tolerance = exact      ? 0
                              : is_float ? reordered_sums * std::max({-low, high, 1e-2})
-                             : specimen.output(i).quantization ? 1
-                                                               : 0;
+                             : specimen.registry && specimen.output(i).quantization ? 1
+                                                                                    : 0;
     if (const auto found = difference(ours.shape, values, theirs.to_vector<double>(), tolerance)) {
       return text("output ", i, " at ", *found);
     }
@@ -134,4 +134,4 @@ std::optional<std::string> difference(const Specimen& specimen, const Result& ex
   return std::nullopt;
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -8,7 +8,7 @@
 #include "core/validator/random.hpp"
 #include "lamina/abi/arithmetic.h"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 
 // A broken promise. It ends the checks of one node.
 struct Fault {
@@ -18,7 +18,7 @@ struct Fault {
 // One node with values for its inputs.
 struct Specimen {
   const Registry* registry = nullptr;
-  Graph graph;  // Only its tensors.
+  Graph graph;  // Without the node itself.
   Node node;
   std::vector<Array> values;  // By tensor.
 
@@ -62,5 +62,9 @@ std::optional<std::string> difference(const Dims& shape, const std::vector<doubl
 // Unless `exact`, floats may differ as sums in another order do, and quantized values by a step.
 std::optional<std::string> difference(const Specimen& specimen, const Result& expected,
                                       const Result& actual, bool exact);
+inline std::optional<std::string> difference(const std::vector<Array>& expected,
+                                             const std::vector<Array>& actual) {
+  return difference({}, {expected}, {actual}, false);
+}
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

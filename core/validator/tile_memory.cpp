@@ -5,7 +5,7 @@
 
 #include "core/validator/specimen.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 std::byte* element_at(const Array& tensor, const Dims& index) {
@@ -108,4 +108,4 @@ void TileMemory::blame(const Buffer& buffer, const std::string& deed) {
               "ask for as much as the kernel uses in every tile up to the given extents"};
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -8,7 +8,7 @@
 #include "core/registry/dataflow.hpp"
 #include "core/validator/fence.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 
 // A box of a tensor in a buffer of its own.
 struct Placed {
@@ -57,4 +57,4 @@ class TileMemory {
   std::vector<Buffer> buffers_;
 };
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

@@ -9,7 +9,7 @@
 #include "core/validator/isolation.hpp"
 #include "core/validator/tile_memory.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 using Kind = Operand::Kind;
@@ -347,4 +347,4 @@ Result run_trial(const Specimen& specimen, const Layer& layer, const Trial& tria
   return run.run();
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

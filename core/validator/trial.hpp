@@ -4,7 +4,7 @@
 
 #include "core/validator/specimen.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 
 enum Stress : unsigned {
   stress_tiles = 1 << 0,         // Parallel axes are split.
@@ -42,4 +42,4 @@ Dims choose_tile(const Pass& pass, int index, const Trial& trial);
 Dims choose_strides(const Dataflow& flow, int operand, const lamina_layout* layout,
                     const Dims& extent, const Trial& trial);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

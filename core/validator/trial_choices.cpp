@@ -2,7 +2,7 @@
 #include "core/registry/layout.hpp"
 #include "core/validator/trial.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
 using Kind = Operand::Kind;
@@ -92,4 +92,4 @@ std::string circumstances(const Layer& layer, const Trial& trial) {
   return out;
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::validator

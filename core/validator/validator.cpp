@@ -1,17 +1,21 @@
+// Decides what is checked: the examples of each layer and rewrite, or the nodes of a model.
 #include "core/validator/validator.hpp"
 
+#include "core/interpreter/interpreter.hpp"
+#include "core/rewrite/rewrite.hpp"
 #include "core/validator/checks.hpp"
 #include "core/validator/example.hpp"
 #include "core/validator/isolation.hpp"
+#include "core/validator/network.hpp"
 
-namespace lamina::core {
+namespace lamina::core::validator {
 namespace {
 
-constexpr int newest_onnx_opset = 25;
 constexpr const char* default_example = "f32[2,5,9,11] in -4..4";
 
-// The library comes first in the registry.
-using SharedRegistry = std::shared_ptr<const Registry>;
+bool is_chosen(const Node& node, const CheckOptions& options) {
+  return options.layer.empty() || options.layer == node.type || options.layer == node.op();
+}
 
 void check_hooks(const LayerType& type) {
   const bool is_service = type.traits.service != LAMINA_SERVICE_NONE;
@@ -27,29 +31,33 @@ void check_hooks(const LayerType& type) {
   }
 }
 
-Specimen make_specimen(const Registry& registry, const LayerType& type, const std::string& line,
-                       Random& random) {
-  const lamina_layer& layer = type.layer;
-  const int newest = *layer.domain == '\0' ? newest_onnx_opset : 1;
-  const Node node{
-      .name = "example",
-      .domain = layer.domain,
-      .type = layer.type,
-      .opset = layer.last_opset ? layer.last_opset : std::max(layer.first_opset, newest),
-      .binding = {registry.plugins()[0]->name}};
-  try {
-    return parse_example(line, node, registry, random);
-  } catch (const Error& mistake) {
-    throw Fault{"examples", mistake.what(), "write the line as lamina/abi/examples.h describes"};
+void check_expected(const std::vector<Array>& expected, std::vector<Array> outputs,
+                    const char* hook) {
+  if (expected.size() > outputs.size()) {
+    throw Fault{"examples",
+                text(expected.size(), " outputs are expected, but there are ", outputs.size()),
+                "expect one value for each output, in order"};
+  }
+  outputs.resize(expected.size());
+  if (const auto found = difference(expected, outputs)) {
+    const bool is_shape = found->find(" at ") == std::string::npos;
+    throw Fault{is_shape ? "shape" : hook, "the result is not the expected one: " + *found,
+                "mend the layer's arithmetic, or the expected values"};
   }
 }
 
-void check_example(const Registry& registry, const LayerType& type, const std::string& line,
-                   const CheckOptions& options) {
-  check_hooks(type);
-  Random random(options.seed, line);
-  Specimen specimen = make_specimen(registry, type, line, random);
-  const Effort effort{random.next(), options.trials};
+Result check_all_precisions(const Specimen& specimen, const Effort& effort) {
+  check_hooks(specimen.layer().type());
+  Result whole = check_node(specimen, effort);
+  check_quantized(specimen, whole, effort);
+  return whole;
+}
+
+void check_layer_example(const Example& example, const LayerType& type, const Effort& effort) {
+  Specimen specimen = example.specimen;
+  if (!specimen.graph.nodes.empty()) {
+    throw Fault{"examples", "an input is a node", "only a rewrite's example may have a pattern"};
+  }
   if (type.traits.service != LAMINA_SERVICE_NONE) {
     return check_service(specimen, type.traits.service, effort);
   }
@@ -59,22 +67,58 @@ void check_example(const Registry& registry, const LayerType& type, const std::s
   } catch (const Error& refusal) {
     if (std::string_view(refusal.what()).find(" hook: ") != std::string_view::npos) throw;
     throw Fault{"examples", refusal.what(),
-                type.examples.lines
-                    ? "list only nodes that the layer accepts"
-                    : "declare `examples`, or pass --model with a node of this layer"};
+                type.examples.lines ? "list only nodes that the layer accepts"
+                                    : "declare `examples`, or pass --model with such a node"};
   }
   enter_hook("shape");
   specimen.infer();
-  check_quantized(specimen, check_node(specimen, effort), effort);
+  const Result whole = check_all_precisions(specimen, effort);
+  enter_hook("kernel");
+  check_expected(example.expected, whole.outputs, "kernel");
 }
 
-std::vector<std::string> lines_of(const char* const* examples) {
-  std::vector<std::string> lines;
-  while (examples != nullptr && *examples != nullptr) lines.emplace_back(*examples++);
-  return lines;
+void check_model(const Registry& registry, const CheckOptions& options) {
+  const CheckedModel& model = *options.model;
+  const std::string& plugin = registry.plugins()[0]->name;
+  enter_node("", "");
+  enter_hook("create");
+  Resolution resolution = try_resolve(model.graph, registry, model.path);
+  if (!resolution.problems.empty()) {
+    throw Fault{"create", Problems(model.path + " cannot be compiled", resolution.problems).what(),
+                "have the layer accept the node, or put the plugin that does on --plugin-path"};
+  }
+  Network network{std::move(resolution.graph), model.inputs};
+  Random random(options.seed, "model");
+  for (size_t i = network.inputs.size(); i < network.graph.inputs.size(); ++i) {
+    const Tensor& input = network.graph[network.graph.inputs[i].tensor];
+    network.inputs.push_back(
+        random_values(input.dtype, input.shape, input.dtype == DType::f32 ? -1 : 0, 1, random));
+  }
+  check_inputs(network.graph, network.inputs);
+
+  bool has_checked = false;
+  const std::vector<Array> outputs = walk(network, registry, [&](const Specimen& specimen) {
+    const Node& node = specimen.node;
+    if (node.binding.plugin != plugin || !is_chosen(node, options)) return run_trusted(specimen);
+    has_checked = true;
+    enter_node(node.op(), node.describe());
+    Result whole =
+        check_all_precisions(specimen, {Random(options.seed, node.name).next(), options.trials});
+    enter_node("", "");
+    return whole;
+  });
+  // A rewrite leaves no node of its own behind, but the outputs show what it did.
+  if (!has_checked && (model.expected.empty() || registry.plugins()[0]->rewrites.empty())) {
+    throw Fault{
+        "identity", text("it takes no node of ", model.path, ", so nothing was checked"),
+        "spell the domain, the type and the opsets as `lamina inspect` shows them; to check "
+        "a rewrite on a model, pass --expect"};
+  }
+  check_expected(model.expected, outputs, "kernel");
 }
 
-SharedRegistry load(const CheckOptions& options) {
+// The library comes first in it.
+std::shared_ptr<const Registry> registry_with_library(const CheckOptions& options) {
   Plugin plugin;
   try {
     plugin = load_plugin(options.library);
@@ -87,32 +131,71 @@ SharedRegistry load(const CheckOptions& options) {
   return registry;
 }
 
-std::vector<Job> plan(const CheckOptions& options) {
-  const SharedRegistry registry = load(options);
+std::vector<Job> plan_jobs(const CheckOptions& options) {
+  const std::shared_ptr<const Registry> registry = registry_with_library(options);
+  if (options.model) return {{.run = [registry, &options] { check_model(*registry, options); }}};
+
   std::vector<Job> jobs;
-  for (const LayerType& type : registry->plugins()[0]->layers) {
-    const std::string op = Node{.domain = type.layer.domain, .type = type.layer.type}.op();
-    if (!options.layer.empty() && options.layer != op && options.layer != type.layer.type) continue;
-    std::vector<std::string> lines = lines_of(type.examples.lines);
-    if (lines.empty()) lines.emplace_back(default_example);
+  using Check = std::function<void(const Example&, const Effort&)>;
+  const auto add = [&](const std::string& name, const Node& node, const char* const* examples,
+                       const char* fallback, const Check& check_example) {
+    std::vector<std::string> lines;
+    while (examples != nullptr && *examples != nullptr) lines.emplace_back(*examples++);
+    if (lines.empty() && fallback != nullptr) lines = {fallback};
+    if (!options.node.empty()) lines = {options.node};
     for (int i = 0; i < std::ssize(lines); ++i) {
       if (options.example >= 0 && options.example != i) continue;
-      jobs.push_back({op, i, lines[i], [registry, &type, line = lines[i], &options] {
-                        check_example(*registry, type, line, options);
+      jobs.push_back({name, i, lines[i], [=, line = lines[i], &options] {
+                        Random random(options.seed, line);
+                        const Example example = parse_example(line, node, *registry, random);
+                        check_example(example, {random.next(), options.trials});
                       }});
     }
+  };
+
+  const Plugin& plugin = *registry->plugins()[0];
+  for (const LayerType& type : plugin.layers) {
+    const lamina_layer& layer = type.layer;
+    const int newest = std::max(layer.first_opset, default_opset(layer.domain));
+    const Node node{"example", layer.domain, layer.type,
+                    layer.last_opset ? layer.last_opset : newest};
+    if (!is_chosen(node, options)) continue;
+    Node bound = node;
+    bound.binding.plugin = plugin.name;
+    add(node.op(), bound, type.examples.lines, default_example,
+        [&type](const Example& example, const Effort& effort) {
+          check_hooks(type);
+          check_layer_example(example, type, effort);
+        });
+  }
+  // An operator's name picks the rewrites that lower it, unless it has a layer.
+  const bool has_layer = !options.layer.empty() && !jobs.empty();
+  for (int index = 0; index < std::ssize(plugin.rewrites); ++index) {
+    const lamina_rewrite& rewrite = plugin.rewrites[index];
+    const Node node{"example", rewrite.domain, rewrite.type, default_opset(rewrite.domain)};
+    if (options.layer != rewrite.name && (has_layer || !is_chosen(node, options))) continue;
+    add(rewrite.name, node, rewrite.examples, nullptr,
+        [index](const Example& example, const Effort&) {
+          check_expected(example.expected, check_rewrite(example.specimen, index), "rewrite");
+        });
   }
   if (jobs.empty()) {
     throw Fault{"identity", "it has no such layer or example, so nothing was checked",
-                "list the layers in LAMINA_PLUGIN; `lamina plugin list` shows them"};
+                "list the layers in LAMINA_PLUGIN, and give rewrites `examples`; `lamina plugin "
+                "list` shows what the library has"};
   }
   return jobs;
 }
 
 }  // namespace
 
+}  // namespace lamina::core::validator
+
+namespace lamina::core {
+
 CheckReport check_plugin(const CheckOptions& options) {
-  return run_isolated([&] { return plan(options); }, options.timeout_seconds);
+  return validator::run_isolated([&] { return validator::plan_jobs(options); },
+                                 options.timeout_seconds);
 }
 
 }  // namespace lamina::core

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,11 +11,21 @@
 
 namespace lamina::core {
 
+struct CheckedModel {
+  std::string path;
+  Graph graph;                         // As imported, with fixed shapes.
+  std::vector<Array> inputs;           // Random where there are none.
+  std::vector<Array> expected;         // Of the first outputs, in f32.
+  std::vector<std::string> arguments;  // Those of the command line that say all this.
+};
+
 struct CheckOptions {
   std::string library;
-  PluginSearch search;  // For the layers that surround those of the library.
-  std::string layer;    // Only the layers of this type, or the rewrite of this name.
-  int example = -1;     // Only this one of each layer's examples.
+  PluginSearch search;                // For the layers that surround those of the library.
+  std::string layer;                  // Only the layers of this type, or the rewrite of this name.
+  int example = -1;                   // Only this one of each layer's examples.
+  std::string node;                   // An example to try instead of those.
+  std::optional<CheckedModel> model;  // Its nodes are tried instead of any example.
   uint64_t seed = 1;
   int trials = 12;  // Tilings of each node with portable kernels. Each instruction set gets half.
   int timeout_seconds = 10;  // For one run of one node.
@@ -29,8 +40,7 @@ struct Finding {
 };
 
 struct CheckReport {
-  int examples = 0;
-  int64_t runs = 0;
+  int64_t nodes = 0, runs = 0;
   std::vector<Finding> findings;
 };
 

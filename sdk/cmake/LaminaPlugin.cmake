@@ -42,3 +42,23 @@ function(lamina_add_kernel_library target kind)
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-trapping-math -fno-math-errno
                                            $<$<NOT:$<CONFIG:Debug>>:-O3>)
 endfunction()
+
+# lamina_add_plugin_test(<target> [<source>...]) lets CTest run `lamina plugin check` on a plugin.
+# The sources become a GoogleTest program, in which lamina/testing.hpp checks that plugin.
+function(lamina_add_plugin_test target)
+  add_test(NAME ${target}_check COMMAND ${LAMINA_COMMAND} plugin check $<TARGET_FILE:${target}>)
+  if(NOT ARGN)
+    return()
+  endif()
+  find_package(GTest QUIET)
+  if(NOT GTest_FOUND)
+    message(STATUS "GoogleTest was not found, so ${ARGN} is not built")
+    return()
+  endif()
+  add_executable(${target}_test ${ARGN})
+  add_dependencies(${target}_test ${target})
+  target_link_libraries(${target}_test PRIVATE Lamina::sdk GTest::gtest_main)
+  target_compile_definitions(${target}_test PRIVATE LAMINA_COMMAND="${LAMINA_COMMAND}"
+                             LAMINA_PLUGIN_LIBRARY="$<TARGET_FILE:${target}>")
+  add_test(NAME ${target}_test COMMAND ${target}_test)
+endfunction()

@@ -1,2 +1,13 @@
 add_executable(check_plugin check_plugin.cpp)
 target_link_libraries(check_plugin PRIVATE lamina_validator)
+
+lamina_add_tests(validator lamina_validator)
+foreach(kind sound broken)
+  lamina_add_plugin(${kind}_plugin ${kind}_plugin.cpp)
+  target_compile_options(${kind}_plugin PRIVATE -O0)
+  set_target_properties(${kind}_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-plugins)
+  string(TOUPPER ${kind} KIND)
+  target_compile_definitions(validator_tests PRIVATE ${KIND}_PLUGIN="$<TARGET_FILE:${kind}_plugin>")
+  add_dependencies(validator_tests ${kind}_plugin)
+endforeach()
+add_dependencies(validator_tests lamina_plugins)

@@ -1,0 +1,7 @@
+#include "sound_layers.hpp"
+
+namespace lamina::testing {
+
+LAMINA_PLUGIN("sound", "1", Twice, Neighbours, Product<Slip::none>, Fetcher, JoinTwice<4>)
+
+}  // namespace lamina::testing
