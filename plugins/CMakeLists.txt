@@ -6,6 +6,11 @@ foreach(entry IN LISTS entries)
   cmake_path(GET folder FILENAME family)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   lamina_add_plugin(plugin_${family} ${sources})
+  # Where the inner loops have files of their own, -O3 would only double the others' compile time.
+  if(EXISTS ${folder}/kernels_body.hpp)
+    list(FILTER sources EXCLUDE REGEX "/kernels[^/]*$")
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+  endif()
   target_include_directories(plugin_${family} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(plugin_${family} PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
   set_target_properties(plugin_${family} PROPERTIES

@@ -34,13 +34,15 @@ struct Plane {
 };
 
 // A view of whichever type its `dtype` says.
-inline lamina_view input_of(const Tile& tile, int index = 0) {
-  return tile.input<std::byte>(index).abi();
+inline const lamina_view& input_of(const Tile& tile, int index = 0) {
+  require(tile.has_input(index), "input ", index, " is absent");
+  return *tile.abi().inputs[index];
 }
-inline lamina_view output_of(const Tile& tile, int index = 0) {
-  return tile.output<std::byte>(index).abi();
+inline const lamina_view& output_of(const Tile& tile) {
+  require(tile.has_output(0), "the output is absent");
+  return *tile.abi().outputs[0];
 }
-inline lamina_view broadcast_input(const Tile& tile, int index) {
+[[gnu::noinline]] inline lamina_view broadcast_input(const Tile& tile, int index) {
   return tile.input<std::byte>(index).broadcast_to(tile.extents()).abi();
 }
 
@@ -48,11 +50,16 @@ inline void* element_at(const lamina_view& view, int64_t offset) {
   return static_cast<std::byte*>(view.data) + offset * size_of(DType{view.dtype});
 }
 
+template <size_t count>
+[[gnu::noinline]] LoopNest<count> nest_of(const std::array<const lamina_view*, count>& views) {
+  return LoopNest<count>(views);
+}
+
 // Calls visit(Area, Plane...) until the views, of equal extents, are covered. Columns run along the
 // axis on which the first view's elements lie closest.
 template <class Visit, class... Views>
 void for_each_plane(Visit&& visit, const Views&... views) {
-  const LoopNest<sizeof...(Views)> nest({&views...});
+  const auto nest = nest_of<sizeof...(Views)>({&views...});
   const int last = nest.extent.size() - 1;
   const Area area{last > 0 ? nest.extent[last - 1] : 1, nest.extent[last]};
   if (area.rows == 0 || area.columns == 0) return;
@@ -111,7 +118,7 @@ struct Limits {
             static_cast<float>(grid.high - grid.zero_point), grid.zero_point};
   }
   // Those of output 0, with the clamp of the node's epilogue.
-  static Limits of(const Node& node) {
+  [[gnu::noinline]] static Limits of(const Node& node) {
     const lamina_epilogue* fused = node.epilogue();
     const Limits real = fused == nullptr ? Limits{} : Limits{fused->low, fused->high};
     const Tensor y = node.output();

@@ -92,13 +92,8 @@ class GlobalMaxPool : public GlobalPool {
     for_each_batch(x.abi(), plane_, [&](const Batch& batch) {
       T most[Batch::capacity];
       batch.resume(tile, most, least<T>);
-      const auto on_run = [&](Area area, Plane run) {
-        for (int64_t c = 0; c < area.columns; ++c) {
-          const Row<const T> column{run.row<T>(0) + c * run.stride, run.row_stride};
-          for (int64_t i = 0; i < area.rows; ++i) most[i] = std::max(most[i], column[i]);
-        }
-      };
-      batch.for_each_run(on_run, x.abi());
+      const auto raise = kernels_for<Kernels>(tile).raise_maxima;
+      batch.for_each_run([&](Area area, Plane run) { raise(area, run, most); }, x.abi());
       if (!tile.last()) return batch.suspend(tile, most);
       const Row<T> y = batch.of(tile.output<T>());
       // Adding 0 turns -0 into +0, so that the order of the slices does not show.

@@ -69,6 +69,7 @@ struct Kernels {
   void (*max)(const Pooling& pooling);
   void (*average)(const Pooling& pooling, const Averaging& averaging);
   void (*add_rows)(Area area, Plane x, void* sums, void* squares);
+  void (*raise_maxima)(Area area, Plane x, void* maxima);  // One for each row, of its type.
 
   static const Kernels portable, avx2, avx512;
 };

@@ -126,7 +126,17 @@ void average(const Pooling& pooling, const Averaging& averaging) {
   visit_activation(pooling.dtype, [&]<class T>(T) { slide<T>(pooling, Average<T>{averaging}); });
 }
 
-constexpr Kernels compiled{max, average, add_rows<false>};
+void raise_maxima(Area area, Plane x, void* maxima) {
+  visit_activation(x.dtype, [&]<class T>(T) {
+    T* most = static_cast<T*>(maxima);
+    for (int64_t c = 0; c < area.columns; ++c) {
+      const Row<const T> column{x.row<T>(0) + c * x.stride, x.row_stride};
+      for (int64_t r = 0; r < area.rows; ++r) most[r] = std::max(most[r], column[r]);
+    }
+  });
+}
+
+constexpr Kernels compiled{max, average, add_rows<false>, raise_maxima};
 
 }  // namespace
 }  // namespace lamina::pool

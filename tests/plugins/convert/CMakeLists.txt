@@ -1,0 +1,2 @@
+lamina_add_tests(convert)
+add_dependencies(convert_tests plugin_convert)

@@ -1,0 +1,2 @@
+lamina_add_tests(elementwise)
+add_dependencies(elementwise_tests plugin_elementwise)
