@@ -64,6 +64,9 @@ inline Floats lesser(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 #elif defined(__AVX2__)
 inline Floats greater(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 inline Floats lesser(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+#elif defined(__SSE2__)
+inline Floats greater(Floats a, Floats b) { return _mm_max_ps(a, b); }
+inline Floats lesser(Floats a, Floats b) { return _mm_min_ps(a, b); }
 #else
 inline Floats greater(Floats a, Floats b) { return a > b ? a : b; }
 inline Floats lesser(Floats a, Floats b) { return a < b ? a : b; }
@@ -220,14 +223,12 @@ void map(Area area, Limits limits, Function function, Plane y, PlaneOf<X>... x) 
   }
 }
 
-// Lowest power first.
+// Lowest power first. Taking the terms in pairs halves the chain of dependent operations.
+inline Floats polynomial(Floats, float constant) { return splat(constant); }
+inline Floats polynomial(Floats x, float constant, float slope) { return x * slope + constant; }
 template <class... Rest>
-Floats polynomial(Floats x, float constant, Rest... rest) {
-  if constexpr (sizeof...(Rest) == 0) {
-    return splat(constant);
-  } else {
-    return polynomial(x, rest...) * x + constant;
-  }
+Floats polynomial(Floats x, float constant, float slope, float next, Rest... rest) {
+  return polynomial(x, next, rest...) * (x * x) + polynomial(x, constant, slope);
 }
 
 // e^x = 2^n * e^r with |r| <= ln(2) / 2, where Taylor's series is exact to f32 after eight terms.

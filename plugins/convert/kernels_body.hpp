@@ -28,6 +28,8 @@ void rescale(Area area, const Rescaling& how, Plane y, Plane x) {
   });
 }
 
+#if defined(__AVX2__) || defined(__ARM_NEON)
+
 using Bytes = Vector<uint8_t, 4 * lanes>;
 
 // A table of 256 bytes, in the form that the instruction set can index in registers.
@@ -74,7 +76,7 @@ class ByteTable {
 
  private:
   __m256i parts_[16];
-#elif defined(__ARM_NEON)
+#else
   explicit ByteTable(const uint8_t* table) {
     for (int i = 0; i < 4; ++i) parts_[i] = vld1q_u8_x4(table + 64 * i);
   }
@@ -86,33 +88,29 @@ class ByteTable {
 
  private:
   uint8x16x4_t parts_[4];
-#else
-  explicit ByteTable(const uint8_t* table) : table_(table) {}
-
-  Bytes operator()(Bytes q) const {
-    for (size_t i = 0; i < sizeof q; ++i) q[i] = table_[q[i]];
-    return q;
-  }
-
- private:
-  const uint8_t* table_;
 #endif
 };
 
-void look_up_bytes(Area area, const uint8_t* table, Plane y, Plane x) {
+void look_up_rows(Area area, const uint8_t* table, Plane y, Plane x) {
   constexpr int count = sizeof(Bytes);
   const ByteTable entries(table);
   for (int64_t r = 0; r < area.rows; ++r) {
-    uint8_t* to = y.row<uint8_t>(r);
-    const uint8_t* from = x.row<uint8_t>(r);
-    if (x.stride != 1) {
-      for (int64_t c = 0; c < area.columns; ++c) to[c * y.stride] = table[from[c * x.stride]];
-      continue;
-    }
     for (int64_t c = 0; c < area.columns; c += count) {
-      store_some<uint8_t, count>(to + c * y.stride, y.stride, area.columns - c,
-                                 entries(load_bits<Bytes>(from + c)));
+      store_some<uint8_t, count>(y.row<uint8_t>(r) + c, 1, area.columns - c,
+                                 entries(load_bits<Bytes>(x.row<uint8_t>(r) + c)));
     }
+  }
+}
+
+#endif
+
+void look_up_bytes(Area area, const uint8_t* table, Plane y, Plane x) {
+#if defined(__AVX2__) || defined(__ARM_NEON)
+  if (x.stride == 1 && y.stride == 1) return look_up_rows(area, table, y, x);
+#endif
+  for (int64_t r = 0; r < area.rows; ++r) {
+    const Row<uint8_t> to{y.row<uint8_t>(r), y.stride}, from{x.row<uint8_t>(r), x.stride};
+    for (int64_t c = 0; c < area.columns; ++c) to[c] = table[from[c]];
   }
 }
 

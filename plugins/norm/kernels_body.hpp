@@ -90,12 +90,16 @@ void add_exponentials(Exponentials how, const float* maxima, Area area, Plane x,
           sum += entry_for(how.table, maxima[r], row[c * x.stride]);
         }
       } else {
-        SumOf<T> partial[lanes] = {};
-        for_each_vector(row, x.stride, area.columns, [&](Floats values) {
-          const Floats e = exponential_below<T>(values, maxima[r], how.step);
-          for (int i = 0; i < lanes; ++i) partial[i] += static_cast<SumOf<T>>(e[i]);
-        });
-        for (const SumOf<T> part : partial) sum += part;
+        for (int64_t first = 0; first < area.columns; first += lane_capacity) {
+          std::conditional_t<std::is_integral_v<T>, Vector<int64_t>, Floats> partial{};
+          const auto add = [&](Floats values) {
+            const Floats e = exponential_below<T>(values, maxima[r], how.step);
+            partial += __builtin_convertvector(e, decltype(partial));
+          };
+          for_each_vector(row + first * x.stride, x.stride,
+                          std::min(area.columns - first, lane_capacity), add);
+          for (int i = 0; i < lanes; ++i) sum += partial[i];
+        }
       }
       static_cast<SumOf<T>*>(sums)[r] += sum;
     }

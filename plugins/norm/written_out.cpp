@@ -20,8 +20,15 @@ Node made_by(const char* type, const Tensor& tensor, const Editor& graph) {
   return node.is(type) && !graph.is_shared(tensor) ? node : Node();
 }
 
-// The axes that a ReduceMean keeps as 1, if they are neighbours.
+// Exporters put casts around the parts that must not run in f16. Here those change nothing.
+Tensor before_cast(const Tensor& tensor, const Editor& graph) {
+  const Node cast = tensor ? graph.producer(tensor) : Node();
+  return cast.is("Cast") && cast.input(0).dtype() == tensor.dtype() ? cast.input(0) : tensor;
+}
+
+// The axes that a mean keeps as 1, if they are neighbours. One over planes has become a pool.
 std::optional<ReducedAxes> axes_of(const Node& mean) {
+  if (mean.is("GlobalAveragePool")) return ReducedAxes{2, mean.input(0).rank()};
   if (!mean.is("ReduceMean") || !mean.attribute("keepdims", true)) return std::nullopt;
   std::vector<int64_t> axes =
       mean.has_input(1) ? mean.input(1).ints() : mean.attribute("axes", std::vector<int64_t>{});
@@ -33,7 +40,7 @@ std::optional<ReducedAxes> axes_of(const Node& mean) {
 
 // x, if the tensor is x - mean(x) over those axes.
 Tensor uncentred(const Tensor& tensor, ReducedAxes axes, const Editor& graph) {
-  const Node difference = graph.producer(tensor);
+  const Node difference = graph.producer(before_cast(tensor, graph));
   if (!difference.is("Sub")) return {};
   const Node mean = graph.producer(difference.input(1));
   const std::optional<ReducedAxes> own = axes_of(mean);
@@ -63,14 +70,18 @@ bool normalize(const Node& anchor, const Tensor& value, const Tensor& divisor, E
   if (!sum || value.dtype() != DType::f32 || anchor.output().shape() != value.shape()) return false;
   const int side = sum.input(0).is_constant() ? 0 : 1;
   const std::optional<float> epsilon = scalar_of(sum.input(side));
-  const Node mean = made_by("ReduceMean", sum.input(1 - side), graph);
+  const Tensor variance = sum.input(1 - side);
+  const Node mean = graph.is_shared(variance) ? Node() : graph.producer(variance);
   const std::optional<ReducedAxes> axes = axes_of(mean);
   const Tensor squared = axes ? base_of_square(mean.input(0), graph) : Tensor();
   if (!epsilon || !squared || mean.input(0).shape() != value.shape()) return false;
 
   // Some exporters subtract the mean twice, once for each use.
   const Tensor source = uncentred(value, *axes, graph);
-  if (squared != value && (!source || uncentred(squared, *axes, graph) != source)) return false;
+  if (before_cast(squared, graph) != before_cast(value, graph) &&
+      (!source || uncentred(squared, *axes, graph) != source)) {
+    return false;
+  }
   NewNode layer{"",
                 source ? "LayerNormalization" : "RMSNormalization",
                 23,
@@ -90,12 +101,13 @@ bool normalize(const Node& anchor, const Tensor& value, const Tensor& divisor, E
 // Replaces `anchor`, if it applies a weight or a bias to a normalization that has none yet.
 bool absorb(const Node& anchor, int slot, Editor& graph) {
   const int side = anchor.input(0).is_constant() ? 0 : 1;
-  const Tensor constant = anchor.input(side), normalized = anchor.input(1 - side);
+  const Tensor constant = anchor.input(side), operand = anchor.input(1 - side);
+  const Tensor normalized = before_cast(operand, graph);
   const Node layer = graph.producer(normalized);
   const bool takes_bias = layer.is("LayerNormalization") || layer.is("AxisNormalization", "lamina");
   if (!(takes_bias || (slot == 1 && layer.is("RMSNormalization"))) || !constant.is_constant() ||
-      graph.is_shared(normalized) || layer.output_count() != 1 || layer.has_input(2) ||
-      anchor.output().shape() != normalized.shape()) {
+      graph.is_shared(operand) || graph.is_shared(normalized) || layer.output_count() != 1 ||
+      layer.has_input(2) || anchor.output().shape() != normalized.shape()) {
     return false;
   }
   if (slot == 1 && layer.has_input(1) && scalar_of(layer.input(1)) != 1.0F) return false;
