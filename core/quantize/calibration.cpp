@@ -7,7 +7,7 @@
 #include "core/quantize/form.hpp"
 #include "core/quantize/stored_channels.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 constexpr int64_t fewest_advisable_samples = 8;
@@ -126,4 +126,4 @@ Calibration calibrate(const Graph& graph, const Job& job, const std::vector<int>
   return collector.finish();
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

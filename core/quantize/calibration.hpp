@@ -7,7 +7,7 @@
 #include "core/quantize/histogram.hpp"
 #include "core/quantize/job.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // What the f32 graph's tensors held on all samples. It is the same for any number of threads.
 struct Calibration {
@@ -21,4 +21,4 @@ struct Calibration {
 Calibration calibrate(const Graph& graph, const Job& job,
                       const std::vector<int>& channel_axes = {});
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

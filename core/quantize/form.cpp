@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 // Leaves room to multiply by a weight's scale without leaving the normal floats.
@@ -77,4 +77,4 @@ Array Form::store(const Array& reals) const {
   return stored;
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -7,7 +7,7 @@
 #include "core/quantize/quantize.hpp"
 #include "lamina/abi/arithmetic.h"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 inline Range joined(Range a, Range b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
@@ -35,4 +35,4 @@ struct Form {
   bool operator==(const Form&) const = default;
 };
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -2,7 +2,7 @@
 
 #include "core/graph/links.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 // Layers that share a constant mostly want one or two forms of it.
@@ -101,4 +101,4 @@ void FormStore::redirect(TensorId stored, TensorId renamed) {
   producers_[renamed] = producers_[stored];
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

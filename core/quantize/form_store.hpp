@@ -6,7 +6,7 @@
 
 #include "core/quantize/form.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // A quantized graph while it is being built. It knows the forms that each tensor of the f32 graph
 // has so far, and adds a conversion when another is first asked for.
@@ -45,4 +45,4 @@ class FormStore {
   std::unordered_set<std::string> names_;
 };
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 constexpr int64_t most_counted = 1 << 17;
@@ -93,4 +93,4 @@ std::vector<float> Histogram::shares(int parts) const {
   return result;
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -6,7 +6,7 @@
 
 #include "core/quantize/quantize.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // Counts values without knowing their range beforehand. Bins are a power of two wide and meet at
 // zero, so that two histograms merge exactly, and to the same result in any order.
@@ -41,4 +41,4 @@ class Histogram {
   std::vector<int64_t> counts_;
 };
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

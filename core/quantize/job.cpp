@@ -6,7 +6,7 @@
 #include "core/interpreter/interpreter.hpp"
 #include "core/quantize/parallel.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 std::string Job::sample_name(int64_t index) const {
   return samples.name ? text("calibration sample ", samples.name(index))
@@ -50,4 +50,4 @@ void Job::for_each(const std::string& stage, int64_t count,
   });
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

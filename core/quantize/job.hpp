@@ -6,7 +6,7 @@
 
 #include "core/quantize/quantize.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // What every step of one call to quantize() works with.
 struct Job {
@@ -32,4 +32,4 @@ struct Job {
   }
 };
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

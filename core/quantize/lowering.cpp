@@ -5,7 +5,7 @@
 #include "core/quantize/tables.hpp"
 #include "core/rewrite/absorb.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 using Mode = Plan::Mode;
@@ -129,9 +129,8 @@ class Lowering {
     }
     TensorId *weights = constant_of(LAMINA_ROLE_WEIGHT), *bias = constant_of(LAMINA_ROLE_BIAS);
     if (weights == nullptr) return std::nullopt;
-    const WeightSetting setting{facts.roles.inputs[facts.roles.find(LAMINA_ROLE_WEIGHT)],
-                                Form::of(store_.graph[node.inputs[facts.activations[0]]]),
-                                output_scale};
+    WeightSetting setting{facts.roles.inputs[facts.roles.find(LAMINA_ROLE_WEIGHT)],
+                          Form::of(store_.graph[node.inputs[facts.activations[0]]]), output_scale};
     const Tensor rounded = quantize_weights(
         source_[*weights], bias ? source_[*bias].data.as<const float>() : std::span<const float>{},
         setting);
@@ -225,4 +224,4 @@ void apply_layer_constants(Graph& graph, Node& node, const Model& model, int ori
   }
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -6,7 +6,7 @@
 #include "core/quantize/scales.hpp"
 #include "core/quantize/weights.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // A quantized node that has weights, which later steps may round anew.
 struct WeightedNode {
@@ -31,4 +31,4 @@ Lowered lower(const Model& model, const Plan& plan, const Scales& scales,
 void apply_layer_constants(Graph& graph, Node& node, const Model& model, int origin,
                            const Registry& registry);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -5,7 +5,7 @@
 
 #include "core/quantize/form.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 bool is_finite(const Tensor& constant) {
@@ -95,9 +95,4 @@ Model::Model(Graph source, const Registry& registry) : graph(std::move(source)),
   spread_pins(*this);
 }
 
-bool is_pinned(const Graph& graph) {
-  return std::any_of(graph.tensors.begin(), graph.tensors.end(),
-                     [](const Tensor& tensor) { return tensor.pin && !tensor.is_constant(); });
-}
-
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

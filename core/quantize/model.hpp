@@ -6,7 +6,7 @@
 #include "core/graph/links.hpp"
 #include "core/registry/registry.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // What a node's hooks say, asked once.
 struct Facts {
@@ -42,4 +42,4 @@ void for_each_variable(const Graph& graph, const std::vector<TensorId>& operands
   }
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 void parallel_for(int64_t count, int threads, const std::function<void(int64_t)>& work) {
   std::atomic<int64_t> next = 0;
@@ -34,4 +34,4 @@ void parallel_for(int64_t count, int threads, const std::function<void(int64_t)>
   if (fault) std::rethrow_exception(fault);
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -5,7 +5,7 @@
 
 #include "core/quantize/form.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 using Mode = Plan::Mode;
@@ -287,4 +287,4 @@ Plan plan(const Model& model, const Calibration& calibration, const Requests& re
   return Planner(model, calibration, requests).run();
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

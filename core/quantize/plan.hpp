@@ -6,7 +6,7 @@
 #include "core/quantize/model.hpp"
 #include "core/quantize/requests.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // How each node will compute. No scale is chosen yet.
 struct Plan {
@@ -29,4 +29,4 @@ struct Plan {
 
 Plan plan(const Model& model, const Calibration& calibration, const Requests& requests);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

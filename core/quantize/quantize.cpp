@@ -1,9 +1,12 @@
 #include "core/quantize/quantize.hpp"
 
-#include "core/quantize/recipe.hpp"
+#include "core/quantize/improvement.hpp"
+#include "core/quantize/mixed.hpp"
 
 namespace lamina::core {
 namespace {
+
+using namespace quantizer;
 
 constexpr int shown_bins = 64;
 
@@ -70,15 +73,25 @@ Graph quantize(Graph graph, const Registry& registry, const Samples& samples,
   if (!problems.empty()) throw Problems("the model cannot be quantized", std::move(problems));
 
   const Job job{registry, samples, options};
-  Recipe recipe{std::make_shared<const Model>(prune(std::move(graph)), registry)};
+  Recipe recipe{std::make_shared<const quantizer::Model>(prune(std::move(graph)), registry)};
   recipe.requests = requests_of(recipe.model->graph, options);
-  recipe.calibration = std::make_shared<const Calibration>(calibrate(recipe.model->graph, job));
+  const bool tries_hard = options.effort == Effort::best && samples.count > 0;
+  const ChannelSets sets =
+      tries_hard ? find_channel_sets(*recipe.model, recipe.requests, registry) : ChannelSets{};
+  recipe.calibration =
+      std::make_shared<const Calibration>(calibrate(recipe.model->graph, job, sets.axes));
   for (const std::string& warning : recipe.calibration->warnings) job.warn(warning);
   warn_of_unmet_requests(recipe, job);
 
-  Lowered lowered = follow(recipe, job);
+  if (options.mixed && !tries_hard && samples.count > 0) recipe = widen_where_it_pays(recipe, job);
+  Lowered lowered = tries_hard ? improve(recipe, sets, job) : follow(recipe, job);
   if (statistics != nullptr) *statistics = statistics_of(recipe, lowered.graph);
   return prune(std::move(lowered.graph));
+}
+
+bool is_pinned(const Graph& graph) {
+  return std::any_of(graph.tensors.begin(), graph.tensors.end(),
+                     [](const Tensor& tensor) { return tensor.pin && !tensor.is_constant(); });
 }
 
 }  // namespace lamina::core

@@ -5,7 +5,7 @@
 
 #include "core/quantize/form.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 constexpr int bins = Histogram::bins;
@@ -107,4 +107,4 @@ Range with_headroom(Range seen) {
   return {stretch(seen.low), stretch(seen.high)};
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -5,7 +5,7 @@
 
 #include "core/quantize/histogram.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // Gives f(x) for many x at once.
 using Curve = std::function<std::vector<float>(const std::vector<float>&)>;
@@ -18,4 +18,4 @@ Range least_error_range(const Histogram& histogram, bool symmetric, const Curve&
 // Sixteen bits have steps to spare, so it pays to leave room for values that no sample showed.
 Range with_headroom(Range seen);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

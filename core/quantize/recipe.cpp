@@ -1,6 +1,6 @@
 #include "core/quantize/recipe.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 Lowered follow(Recipe& recipe, const Job& job) {
   const Model& model = *recipe.model;
@@ -19,4 +19,4 @@ Lowered follow(Recipe& recipe, const Job& job) {
   }
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -4,7 +4,7 @@
 
 #include "core/quantize/lowering.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // All the choices that a quantized graph follows from. Copies are cheap, so that a step can be
 // tried.
@@ -19,4 +19,4 @@ struct Recipe {
 // from then on.
 Lowered follow(Recipe& recipe, const Job& job);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -74,7 +74,7 @@ std::vector<std::string> override_problems(const Graph& graph,
   return problems;
 }
 
-Requests requests_of(const Graph& graph, const QuantizeOptions& options) {
+quantizer::Requests quantizer::requests_of(const Graph& graph, const QuantizeOptions& options) {
   Requests requests{options.precision};
   for (const Node& node : graph.nodes) {
     std::optional<Precision>& precision = requests.precisions.emplace_back();

@@ -5,7 +5,7 @@
 
 #include "core/quantize/quantize.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // What is asked of a graph, by node.
 struct Requests {
@@ -16,4 +16,4 @@ struct Requests {
 
 Requests requests_of(const Graph& graph, const QuantizeOptions& options);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -6,7 +6,7 @@
 #include "core/quantize/ranges.hpp"
 #include "core/quantize/tables.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 using Mode = Plan::Mode;
@@ -280,4 +280,4 @@ bool is_lone_clamp(const Model& model, const Plan& plan, int node) {
          !plan.is_inside_table[clamp.outputs[0]];
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -5,7 +5,7 @@
 #include "core/quantize/form.hpp"
 #include "core/quantize/plan.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 enum class RangeRule { extremes, least_error };
 
@@ -33,4 +33,4 @@ TensorId leading_operand(const Node& node, const Facts& facts);
 // Whether the node is a table by itself, and that table a clamp.
 bool is_lone_clamp(const Model& model, const Plan& plan, int node);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -3,7 +3,7 @@
 #include "core/interpreter/interpreter.hpp"
 #include "core/rewrite/channels.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // The channels of a value as they lie in its memory, whatever its layout.
 inline Channels stored_channels(const Value& value, int axis) {
@@ -16,4 +16,4 @@ inline Channels stored_channels(const Value& value, int axis) {
   return {stored, place};
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -5,7 +5,7 @@
 
 #include "core/interpreter/interpreter.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 std::vector<int> table_nodes(const Model& model, const Plan& plan, int last) {
   std::set<int> found{last};
@@ -58,4 +58,4 @@ Array tabulate(const Model& model, const Plan& plan, int last, const Form& from,
   return to.store(Array::of({std::ssize(results)}, results));
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

@@ -6,7 +6,7 @@
 #include "core/quantize/form.hpp"
 #include "core/quantize/plan.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // The nodes from a table's root to the node `last`, in order.
 std::vector<int> table_nodes(const Model& model, const Plan& plan, int last);
@@ -20,4 +20,4 @@ std::vector<float> evaluate_table(const Model& model, const Plan& plan, int last
 Array tabulate(const Model& model, const Plan& plan, int last, const Form& from, const Form& to,
                const Registry& registry);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

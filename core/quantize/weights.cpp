@@ -2,9 +2,11 @@
 
 #include <cmath>
 
+#include "core/quantize/weight_layout.hpp"
+#include "core/quantize/weight_rounder.hpp"
 #include "core/rewrite/channels.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 namespace {
 
 // Keeps the product with the input's scale a normal float.
@@ -40,6 +42,15 @@ Blob rounded(const Tensor& weights, const Quantization& scales, int axis, int32_
   return blob;
 }
 
+Blob rounded_in_bundles(const Tensor& weights, const Tensor& like, const WeightSetting& setting) {
+  WeightRounder rounder(like, setting);
+  const float* reals = weights.data.as<float>().data();
+  WeightLayout(weights.shape, setting.role).for_each([&](int64_t output, int64_t input, int64_t i) {
+    rounder.round(output, input, i, reals[i]);
+  });
+  return rounder.result().data;
+}
+
 // The finest scales that hold the weights, and leave sums about a hundredth of their room.
 std::vector<float> finest_scales(const Tensor& weights, const std::vector<double>& bias_steps,
                                  const WeightSetting& setting) {
@@ -50,6 +61,7 @@ std::vector<float> finest_scales(const Tensor& weights, const std::vector<double
     largest[c] = std::max<double>(largest[c], std::abs(reals[i]));
     total[c] += std::abs(reals[i]);
   });
+  if (setting.bundle_mask != 0) largest = largest_bundles(weights, setting);
   std::vector<float> scales;
   for (int64_t c = 0; c < channels.count; ++c) {
     // A filter of zeros passes on its bias, which then needs steps finer than the output's.
@@ -103,8 +115,9 @@ Tensor quantize_weights(const Tensor& weights, std::span<const float> biases,
     if (channels == 0) scales.scales = {1};
   }
   for (double widening = 1.05;; widening *= widening) {
-    result.data = result.dtype == DType::i8 ? rounded<int8_t>(weights, scales, axis, low, high)
-                                            : rounded<int16_t>(weights, scales, axis, low, high);
+    result.data = setting.bundle_mask != 0    ? rounded_in_bundles(weights, result, setting)
+                  : result.dtype == DType::i8 ? rounded<int8_t>(weights, scales, axis, low, high)
+                                              : rounded<int16_t>(weights, scales, axis, low, high);
     const std::vector<double> room = room_for_biases(result, setting);
     bool fits = true;
     for (int64_t c = 0; c < channels; ++c) {
@@ -145,4 +158,4 @@ Array store_biases(const Dims& shape, const std::vector<double>& steps, Precisio
   return whole.cast(precision == Precision::int8 ? DType::i32 : DType::i64);
 }
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

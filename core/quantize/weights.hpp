@@ -6,13 +6,14 @@
 
 #include "core/quantize/form.hpp"
 
-namespace lamina::core {
+namespace lamina::core::quantizer {
 
 // What a layer's weights are rounded for.
 struct WeightSetting {
   lamina_input_role role;
   Form input;  // Of the activation that they multiply.
   float output_scale = 1;
+  uint32_t bundle_mask = 0;  // The part of the role's wish that is granted.
 
   DType dtype() const { return input.precision == Precision::int8 ? DType::i8 : DType::i16; }
   int32_t largest_weight() const;
@@ -32,4 +33,4 @@ std::vector<double> room_for_biases(const Tensor& weights, const WeightSetting& 
 // Biases that are given in steps, rounded and saturated to the precision's type.
 Array store_biases(const Dims& shape, const std::vector<double>& steps, Precision precision);
 
-}  // namespace lamina::core
+}  // namespace lamina::core::quantizer

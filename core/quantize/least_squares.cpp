@@ -1,0 +1,204 @@
+#include "core/quantize/least_squares.hpp"
+
+// One size of cache for every machine, and no threads of Eigen's own: the order of sums is fixed.
+#define EIGEN_DONT_PARALLELIZE
+#define EIGEN_NO_CPUID
+#include <Eigen/Cholesky>
+#include <numeric>
+
+#include "core/quantize/parallel.hpp"
+
+namespace lamina::core::quantizer {
+namespace {
+
+// Column-major, so that one position's patch, or one channel's weights, lie side by side.
+using Matrix = Eigen::MatrixXf;
+using Vector = Eigen::VectorXf;
+
+// The weights of a filter are taken in blocks, which bounds time and memory for any depth.
+constexpr int64_t block_depth = 576;
+constexpr int64_t chunk_outputs = 128;  // The share of one thread at a time.
+
+struct Block {
+  int64_t first, count;  // Input channels.
+};
+
+std::vector<Block> blocks_of(const WeightLayout& layout) {
+  const int64_t most = std::max<int64_t>(block_depth / layout.taps(), 1);
+  const int64_t size = ceil_div(layout.inputs, ceil_div(layout.inputs, most));
+  std::vector<Block> blocks;
+  for (int64_t first = 0; first < layout.inputs; first += size) {
+    blocks.push_back({first, std::min(size, layout.inputs - first)});
+  }
+  return blocks;
+}
+
+// Depth by positions.
+Matrix inputs_of(const Regression& problem, const Block& block) {
+  Matrix x(block.count * problem.layout.taps(), problem.inputs.rows());
+  problem.inputs.gather(problem.group * problem.layout.inputs + block.first, block.count, x.data());
+  return x;
+}
+
+// Some output channels, and how far each is from its f32 values at each position.
+struct Chunk {
+  int64_t first, count;
+  Matrix errors;  // Channels by positions.
+  Vector means;
+
+  // Channels by depth.
+  Matrix weights(const Regression& problem, const Block& block) const {
+    const int64_t taps = problem.layout.taps();
+    Matrix w(count, block.count * taps);
+    for (int64_t c = 0; c < count; ++c) {
+      for (int64_t k = 0; k < w.cols(); ++k) {
+        w(c, k) =
+            problem.weights[problem.layout.offset(first + c, block.first + k / taps, k % taps)];
+      }
+    }
+    return w;
+  }
+  Matrix outputs(const Regression& problem) const {
+    Matrix y(count, problem.outputs.rows());
+    problem.outputs.gather(first, count, y.data());
+    return y;
+  }
+};
+
+// With the errors of the f32 weights and biases.
+std::vector<Chunk> chunks_of(const Regression& problem, int threads) {
+  const int64_t outputs = problem.layout.group_outputs();
+  std::vector<Chunk> chunks;
+  for (int64_t first = 0; first < outputs; first += chunk_outputs) {
+    Chunk& chunk = chunks.emplace_back(
+        Chunk{problem.group * outputs + first, std::min(chunk_outputs, outputs - first)});
+    chunk.errors = chunk.outputs(problem);
+    for (int64_t c = 0; c < chunk.count && !problem.biases.empty(); ++c) {
+      chunk.errors.row(c).array() -= problem.biases[chunk.first + c];
+    }
+  }
+  for (const Block& block : blocks_of(problem.layout)) {
+    const Matrix x = inputs_of(problem, block);
+    parallel_for(std::ssize(chunks), threads, [&](int64_t i) {
+      chunks[i].errors.noalias() -= chunks[i].weights(problem, block) * x;
+    });
+  }
+  return chunks;
+}
+
+// Leaves the errors that matter, and sets their means aside for the biases.
+void centre_errors(Chunk& chunk, const Regression& problem) {
+  const Matrix y = chunk.outputs(problem);
+  const Range range = problem.output_range;
+  for (Eigen::Index i = 0; i < y.size(); ++i) {
+    const float wanted = y(i), got = wanted - chunk.errors(i);
+    if (std::max(wanted, got) < range.low || std::min(wanted, got) > range.high)
+      chunk.errors(i) = 0;
+  }
+  chunk.means = Vector::Zero(chunk.count);
+  if (problem.biases.empty()) return;
+  chunk.means = chunk.errors.rowwise().mean();
+  chunk.errors.colwise() -= chunk.means;
+  // A mean that is within its own uncertainty is chance, and would not recur on other data.
+  const auto positions = static_cast<float>(y.cols());
+  for (int64_t c = 0; c < chunk.count; ++c) {
+    const float doubt = chunk.errors.row(c).squaredNorm() / positions / (positions - 1);
+    const float square = chunk.means[c] * chunk.means[c];
+    chunk.means[c] *= square > doubt ? 1 - doubt / square : 0;
+  }
+}
+
+// A block's inputs, factored. They are sorted so that the liveliest are rounded first, while most
+// weights are left to make up for them.
+struct Factored {
+  Factored(const Regression& problem, const Block& block) : x(inputs_of(problem, block)) {
+    means = problem.biases.empty() ? Vector(Vector::Zero(x.rows())) : Vector(x.rowwise().mean());
+    x.colwise() -= means;
+    const Vector power = x.rowwise().squaredNorm();
+    order.resize(x.rows());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return power[a] < power[b]; });
+    Vector column(x.rows());
+    for (Eigen::Index position = 0; position < x.cols(); ++position) {
+      column = x.col(position);
+      for (Eigen::Index k = 0; k < x.rows(); ++k) x(k, position) = column[order[k]];
+    }
+
+    // The fewer positions there are for each weight, the less their correlations are believed.
+    const auto depth = static_cast<float>(problem.layout.inputs * problem.layout.taps());
+    const float damping = 0.01 + 0.5 * depth / static_cast<float>(x.cols());
+    Matrix gram = Matrix::Zero(x.rows(), x.rows());
+    gram.selfadjointView<Eigen::Lower>().rankUpdate(x);
+    const float typical = std::max(gram.diagonal().mean(), 1e-30F);
+    gram.diagonal().array() += damping * (gram.diagonal().array() + 0.1F * typical);
+    cholesky.compute(gram);
+  }
+
+  Matrix x;
+  Vector means;  // In the original order.
+  std::vector<int> order;
+  Eigen::LLT<Matrix> cholesky;
+};
+
+void round_block(Chunk& chunk, const Regression& problem, const Block& block,
+                 const Factored& inputs, const RoundWeight& round) {
+  const Matrix weights = chunk.weights(problem, block);
+  const Matrix& factor = inputs.cholesky.matrixLLT();
+  const Eigen::Index depth = factor.rows();
+  Matrix best = inputs.x * chunk.errors.transpose();
+  inputs.cholesky.solveInPlace(best);
+  // Past f32's range, as in a network that explodes, rounding is to nearest.
+  const bool is_sound = inputs.cholesky.info() == Eigen::Success && best.allFinite();
+  if (!is_sound) best.setZero();
+
+  // With the Gram matrix as L * L', the error is the sum of the squares of L' * (best - change).
+  // Term k holds only the weights from k on: so going backwards, each weight can cancel its own
+  // term.
+  Matrix misses(chunk.count, depth), change(chunk.count, depth);
+  Vector carried = Vector::Zero(chunk.count);
+  const int64_t taps = problem.layout.taps();
+  for (Eigen::Index k = depth - 1; k >= 0; --k) {
+    const Eigen::Index later = depth - 1 - k, place = inputs.order[k];
+    if (is_sound && later > 0) {
+      carried.noalias() = misses.rightCols(later) * factor.col(k).tail(later);
+      carried /= factor(k, k);
+    }
+    for (int64_t c = 0; c < chunk.count; ++c) {
+      const float old = weights(c, place);
+      change(c, k) = round(chunk.first + c, block.first + place / taps, place % taps,
+                           old + best(k, c) + carried[c]) -
+                     old;
+      misses(c, k) = best(k, c) - change(c, k);
+      chunk.means[c] -= change(c, k) * inputs.means[place];
+    }
+  }
+  if (block.first + block.count < problem.layout.inputs)
+    chunk.errors.noalias() -= change * inputs.x;
+}
+
+}  // namespace
+
+void round_by_least_squares(const Regression& problem, const RoundWeight& round, int threads) {
+  std::vector<Chunk> chunks = chunks_of(problem, threads);
+  for (Chunk& chunk : chunks) centre_errors(chunk, problem);
+  for (const Block& block : blocks_of(problem.layout)) {
+    const Factored inputs(problem, block);
+    parallel_for(std::ssize(chunks), threads,
+                 [&](int64_t i) { round_block(chunks[i], problem, block, inputs, round); });
+  }
+  for (const Chunk& chunk : chunks) {
+    for (int64_t c = 0; c < chunk.count && !problem.biases.empty(); ++c) {
+      if (std::isfinite(chunk.means[c])) problem.biases[chunk.first + c] += chunk.means[c];
+    }
+  }
+}
+
+bool is_exact(const Regression& problem) {
+  const std::vector<Chunk> chunks = chunks_of(problem, 1);
+  return std::all_of(chunks.begin(), chunks.end(), [&](const Chunk& chunk) {
+    return chunk.errors.cwiseAbs().maxCoeff() <=
+           1e-2F * chunk.outputs(problem).cwiseAbs().maxCoeff();
+  });
+}
+
+}  // namespace lamina::core::quantizer

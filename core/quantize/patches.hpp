@@ -1,0 +1,46 @@
+// A linear layer is a matrix product of its weights with patches of its input. No hook says which
+// input elements form a patch, so that is found by trial, and holds for any plugin's layer.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/interpreter/interpreter.hpp"
+#include "core/quantize/form.hpp"
+#include "core/quantize/model.hpp"
+#include "core/quantize/weight_layout.hpp"
+
+namespace lamina::core::quantizer {
+
+// A position numbers the elements of one channel, in row-major order.
+inline constexpr int64_t no_position = -1;
+
+// For each of the output's `positions` and each tap, the input position that the tap meets there,
+// or no_position in the padding. Empty if the layer does not behave so. It must sum over channels.
+std::optional<std::vector<int64_t>> trace_taps(const Model& model, int node,
+                                               const std::vector<int64_t>& positions,
+                                               const Registry& registry);
+
+// Some positions of a tensor, as the rows of a matrix. Row r comes from sample r modulo their
+// count.
+class Patches {
+ public:
+  // `positions` has `taps` for each row.
+  Patches(std::vector<Value> samples, const Form& form, int channel_axis,
+          const std::vector<int64_t>& positions, int64_t taps);
+
+  int64_t rows() const { return std::ssize(offsets_) / taps_; }
+  // Real values, as [row][channel][tap].
+  void gather(int64_t first_channel, int64_t channels, float* into) const;
+
+ private:
+  template <class T>
+  void gather_as(int64_t first_channel, int64_t channels, float* into) const;
+
+  std::vector<Value> samples_;
+  Form form_;
+  int64_t taps_, channel_stride_;
+  std::vector<int64_t> offsets_;
+};
+
+}  // namespace lamina::core::quantizer
