@@ -77,7 +77,7 @@ class Conv {
                      .input_channel_axis = 1,
                      .groups = conv_.groups,
                      .wide_bits = wide_weight_bits(conv_)});
-    roles.bias(2).linear(1);
+    roles.bias(2).linear(1).calibrated(0, true);
   }
 
   void dataflow(Dataflow& flow) const {

@@ -21,6 +21,8 @@ struct Convolution {
   int64_t input_channels() const { return groups * group_inputs; }
   int64_t output_channels() const { return groups * group_outputs; }
   int64_t taps() const { return window.size.product(); }
+  // An 8-bit layer writes int16 where its output only leaves the model.
+  bool widens() const { return x.dtype() == DType::u8 && node.output().dtype() == DType::i16; }
   bool has_constant_weights() const { return w.is_constant() && (!bias || bias.is_constant()); }
 
   Node node;

@@ -35,8 +35,8 @@ struct Types<int16_t> {
   using Lane = double;
 };
 
-// One tile's work, a block of pixels and channels at a time.
-template <class T>
+// One tile's work, a block of pixels and channels at a time. Y is the output's type.
+template <class T, class Y>
 class Blocks {
   using Weight = typename Types<T>::Weight;
   using Bias = typename Types<T>::Bias;
@@ -51,7 +51,7 @@ class Blocks {
         x_(tile.input<T>(0)),
         w_(tile.input<Weight>(1)),
         bias_(tile.optional_input<Bias>(2)),
-        y_(tile.output<T>()),
+        y_(tile.output<Y>()),
         filter_(w_.extents().slice(1)) {}
 
   void run() {
@@ -148,7 +148,7 @@ class Blocks {
     const auto bias = static_cast<Sum>(bias_ ? bias_(channel) : 0);
     const int64_t offset = channel * y_.stride(1);
     if constexpr (is_quantized) {
-      const Grid<T> grid(y_);
+      const Grid<Y> grid(y_);
       const float multiplier = lamina_multiplier(x_.scale(), w_.scale(channel), grid.scale);
       for (int p = 0; p < pixels_; ++p) {
         outputs_[p][offset] = grid.requantize(static_cast<Bias>(sums[p] + bias), multiplier);
@@ -163,25 +163,33 @@ class Blocks {
   View<const T> x_;
   View<const Weight> w_;
   View<const Bias> bias_;
-  View<T> y_;
+  View<Y> y_;
   Dims filter_;  // The tile's input channels, then the kernel.
 
   int64_t first_pixel_ = 0, first_channel_ = 0, channels_ = 0;
   int pixels_ = 0;
   int64_t images_[block_pixels];                     // Offsets into x_.
   int64_t corners_[max_spatial_rank][block_pixels];  // Where each window begins in x_.
-  T* outputs_[block_pixels];
+  Y* outputs_[block_pixels];
   int64_t taps_[block_depth];  // Offsets into a filter.
   Lane patch_[block_depth][block_pixels];
   Sum sums_[block_channels][block_pixels];
 };
 
+template <class T, class Y>
+void run_blocks(const Convolution& conv, const Tile& tile) {
+  Blocks<T, Y>(conv, tile).run();
+  if (tile.last()) apply_epilogue<Y>(conv.node, tile);
+}
+
 }  // namespace
 
 template <class T>
 void run_portable(const Convolution& conv, const Tile& tile) {
-  Blocks<T>(conv, tile).run();
-  if (tile.last()) apply_epilogue<T>(conv.node, tile);
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    if (conv.widens()) return run_blocks<T, int16_t>(conv, tile);
+  }
+  run_blocks<T, T>(conv, tile);
 }
 
 template void run_portable<float>(const Convolution&, const Tile&);

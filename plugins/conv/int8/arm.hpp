@@ -29,10 +29,10 @@ struct Neon {
     store(to, vmovl_u8(vget_low_u8(Bytes(bytes))));
     store(static_cast<Shorts*>(to) + 1, vmovl_high_u8(Bytes(bytes)));
   }
-  LAMINA_INLINE static Bytes narrow(const Floats (&steps)[4], Shorts zero_point) {
-    const auto half = [&](Floats a, Floats b) {
-      return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(a)), vcvtnq_s32_f32(b)),
-                        zero_point);
+  LAMINA_INLINE static Ints round(Floats steps) { return vcvtnq_s32_f32(steps); }
+  LAMINA_INLINE static Bytes narrow(const Ints (&steps)[4], Shorts zero_point) {
+    const auto half = [&](Ints a, Ints b) {
+      return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), zero_point);
     };
     return vqmovun_high_s16(vqmovun_s16(half(steps[0], steps[1])), half(steps[2], steps[3]));
   }

@@ -19,14 +19,16 @@ Numbers spread(int64_t batch_value, const Dims& spatial) {
 }
 
 Image image_of(const lamina_view& view) {
-  return {static_cast<uint8_t*>(view.data), spread(view.extent, view.rank, 1),
-          spread(view.stride, view.rank, 0)};
+  Image image{static_cast<uint8_t*>(view.data), spread(view.extent, view.rank, 1),
+              spread(view.stride, view.rank, 0)};
+  for (int64_t& stride : image.stride) stride *= size_of(DType{view.dtype});
+  return image;
 }
 
 Bounds bounds_of(const lamina_grid& grid) {
   return {static_cast<uint32_t>(grid.zero_point) * 0x00010001U,
           static_cast<uint32_t>(grid.low) * 0x01010101U,
-          static_cast<uint32_t>(grid.high) * 0x01010101U};
+          static_cast<uint32_t>(grid.high) * 0x01010101U, grid.low > 0 || grid.high < 255};
 }
 
 }  // namespace
@@ -40,7 +42,7 @@ Geometry::Geometry(const Convolution& conv)
 void TargetList::ask(Scratch& scratch, int64_t pixels) {
   scratch.add<uint8_t*>(pixels);
   scratch.add<uint8_t*>(pixels);
-  scratch.add<uint8_t>(scratch.extent(1) + LAMINA_OVERREAD_BYTES);
+  scratch.add<int16_t>(scratch.extent(1) + LAMINA_OVERREAD_BYTES);
 }
 
 TargetList::TargetList(const Work& work, const Tile& tile)
@@ -69,7 +71,10 @@ Targets TargetList::close(int64_t first, int rows) {
 }
 
 Driver::Driver(const Candidate& candidate)
-    : kernels_(candidate.kernels), geometry_(candidate.conv), epilogue_(candidate.conv.node) {
+    : kernels_(candidate.kernels),
+      geometry_(candidate.conv),
+      conv_(candidate.conv),
+      epilogue_(conv_.node) {
   const int64_t bytes = candidate.conv.input_channels() + LAMINA_OVERREAD_BYTES;
   auto* border = candidate.host.allocate<uint8_t>(bytes);
   std::fill_n(border, bytes, candidate.conv.x.zero_point());
@@ -80,6 +85,26 @@ void Driver::pack_weights(const Candidate& candidate, const Packing& packing) {
   panels_ = pack(candidate.conv, candidate.sums, kernels_, packing, candidate.host);
   const bool is_regular = panels_.back().group == 0 || packing.group_outputs % kernels_.width == 0;
   granule_ = is_regular ? kernels_.width : packing.group_outputs;
+}
+
+// A residual whose channels lie apart is left to run().
+Finish Driver::finish_for(const Tile& tile) const {
+  const lamina_view* residual = tile.abi().residual;
+  Finish finish{.grid = bounds_of(epilogue_.grid),
+                .sum_grid = bounds_of(epilogue_.sum_grid),
+                .has_table = epilogue_.has_table,
+                .has_residual = epilogue_.has_residual && !conv_.widens() &&
+                                (residual->stride[1] == 1 || residual->extent[1] == 1),
+                .widens = conv_.widens(),
+                .wide_zero_point = epilogue_.grid.zero_point,
+                .addend_zero_point = epilogue_.addend_zero_point,
+                .residual_zero_point = epilogue_.residual_zero_point,
+                .addend_multiplier = epilogue_.addend_multiplier,
+                .residual_multiplier = epilogue_.residual_multiplier};
+  if (finish.has_table) {
+    kernels_.arrange_table(static_cast<const uint8_t*>(tile.abi().table->data), finish.table);
+  }
+  return finish;
 }
 
 bool Driver::run(const Tile& tile) const {
@@ -94,26 +119,21 @@ bool Driver::run(const Tile& tile) const {
       panels.back().first + panels.back().channels != end) {
     return false;
   }
-  const lamina_view* residual = epilogue_.has_residual ? tile.abi().residual : nullptr;
-  const bool adds = residual != nullptr && (residual->stride[1] == 1 || residual->extent[1] == 1);
-  Work work{image_of(x),
-            image_of(y),
-            adds ? image_of(*residual) : Image{},
-            spread(x.pad_before, x.rank, 0),
-            x.origin[1],
-            x.extent[1],
-            y.origin[1],
-            panels,
-            {bounds_of(epilogue_.grid), bounds_of(epilogue_.sum_grid), epilogue_.has_table, adds,
-             epilogue_.addend_zero_point, epilogue_.residual_zero_point,
-             epilogue_.addend_multiplier, epilogue_.residual_multiplier}};
-  if (epilogue_.has_table) {
-    kernels_.arrange_table(static_cast<const uint8_t*>(tile.abi().table->data), work.finish.table);
-  }
+  Work work{.x = image_of(x),
+            .y = image_of(y),
+            .pad = spread(x.pad_before, x.rank, 0),
+            .first_input = x.origin[1],
+            .inputs = x.extent[1],
+            .first_output = y.origin[1],
+            .panels = panels,
+            .finish = finish_for(tile)};
+  if (work.finish.has_residual) work.residual = image_of(*tile.abi().residual);
   compute(work, tile);
-  if (residual != nullptr && !adds) {
+  if (work.finish.widens) {
+    apply_epilogue<int16_t>(conv_.node, tile);
+  } else if (epilogue_.has_residual && !work.finish.has_residual) {
     for_each_element([this](uint8_t& q, uint8_t other) { q = epilogue_.add(q, other); },
-                     View<uint8_t>(y), View<const uint8_t>(*residual));
+                     View<uint8_t>(y), View<const uint8_t>(*tile.abi().residual));
   }
   return true;
 }

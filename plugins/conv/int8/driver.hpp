@@ -20,7 +20,7 @@ struct Geometry {
   Numbers size, stride, dilation, output;
 };
 
-// A view whose channels are adjacent.
+// A view whose channels are adjacent. Its strides are in bytes.
 struct Image {
   uint8_t* at(const Numbers& index) const {
     return data + index[batch] * stride[batch] + index[depth] * stride[depth] +
@@ -107,6 +107,9 @@ class Driver : public Algorithm {
   const uint8_t* border_;  // A pixel of the padding.
 
  private:
+  Finish finish_for(const Tile& tile) const;
+
+  const Convolution& conv_;
   Epilogue<uint8_t> epilogue_;
   int64_t granule_ = 1;
 };

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "conv/int8/kernels.hpp"
+#include "lamina/abi/arithmetic.h"
 
 #define LAMINA_INLINE [[gnu::always_inline]] inline
 // Arrays of vectors stay in registers only if every index is a constant.
@@ -40,17 +41,35 @@ LAMINA_INLINE void copy_few(uint8_t* to, const uint8_t* from, int64_t count) {
   }
 }
 
-// lamina_round() of 4 * N vectors. prepare() has made sure that they fit int32.
-template <class S, int N>
-LAMINA_INLINE void round_to(const Bounds& grid, const typename S::Floats (&steps)[N][4],
+// Has the value computed here, in this order. Left alone, GCC regroups chains of operations until
+// it runs out of registers, or follows each to its end, which leaves the CPU waiting.
+template <class Vector>
+LAMINA_INLINE void settle([[maybe_unused]] Vector& vector) {
+#if defined(__x86_64__) && !defined(SIMDE_VERSION)
+  asm volatile("" : "+v"(vector));
+#endif
+}
+
+// lamina_round() of Count vectors into a quarter as many. prepare() has seen that they fit int32.
+template <class S, int Count, int N>
+LAMINA_INLINE void round_to(const Bounds& grid, const typename S::Floats (&steps)[Count],
                             typename S::Bytes (&q)[N]) {
   using Bytes = typename S::Bytes;
   const typename S::Words none{};
+  typename S::Ints rounded[N][4] = {};
+  LAMINA_UNROLL for (int i = 0; i < Count; ++i) {
+    rounded[i / 4][i % 4] = S::round(steps[i]);
+    settle(rounded[i / 4][i % 4]);
+  }
+  LAMINA_UNROLL for (int i = 0; i < N; ++i) {
+    q[i] = S::narrow(rounded[i], typename S::Shorts(none + grid.zero_point));
+  }
+  if (!grid.clamps) [[likely]]
+    return;
   const auto low = Bytes(none + grid.low), high = Bytes(none + grid.high);
   LAMINA_UNROLL for (int i = 0; i < N; ++i) {
-    Bytes bytes = S::narrow(steps[i], typename S::Shorts(none + grid.zero_point));
-    bytes = bytes > low ? bytes : low;
-    q[i] = bytes < high ? bytes : high;
+    const Bytes raised = q[i] > low ? q[i] : low;
+    q[i] = raised < high ? raised : high;
   }
 }
 
@@ -58,6 +77,21 @@ template <class Bytes, int N>
 LAMINA_INLINE void spill(const Bytes (&q)[N], uint8_t (&bytes)[N * sizeof(Bytes)]) {
   LAMINA_UNROLL for (int i = 0; i < N; ++i) store(bytes + i * sizeof(Bytes), q[i]);
   asm("" : "+m"(bytes));  // Loading them back is cheaper than the shuffles that GCC would use.
+}
+
+template <class S>
+LAMINA_INLINE typename S::Floats real(const uint8_t* bytes, int32_t zero_point, float multiplier) {
+  return __builtin_convertvector(S::load_ints(bytes) - zero_point, typename S::Floats) * multiplier;
+}
+
+[[gnu::noinline]] void store_wide(const float* steps, int rows, int width, uint8_t* const* outputs,
+                                  int64_t first, int64_t channels, int32_t zero_point) {
+  for (int r = 0; r < rows; ++r, steps += width) {
+    int16_t* to = reinterpret_cast<int16_t*>(outputs[r]) + first;
+    for (int64_t i = 0; i < channels; ++i) {
+      to[i] = static_cast<int16_t>(lamina_round(steps[i], {zero_point, INT16_MIN, INT16_MAX}));
+    }
+  }
 }
 
 // Each stage takes the whole tile, so that the sums give up their registers early.
@@ -68,24 +102,37 @@ LAMINA_INLINE void finish_tile(const typename S::Ints (&sums)[R][V], const Panel
   constexpr int width = V * S::lanes, count = (R * V + 3) / 4;
   const Finish& finish = *targets.finish;
   typename S::Bytes q[count];
-  Floats steps[count][4] = {};
+  Floats steps[R * V];
   LAMINA_UNROLL for (int i = 0; i < R * V; ++i) {
-    steps[i / 4][i % 4] = __builtin_convertvector(sums[i / V][i % V], Floats) *
-                          load<Floats>(panel.multipliers + i % V * S::lanes);
+    steps[i] = __builtin_convertvector(sums[i / V][i % V], Floats);
+    settle(steps[i]);
+  }
+  LAMINA_UNROLL for (int i = 0; i < R * V; ++i) {
+    steps[i] *= load<Floats>(panel.multipliers + i % V * S::lanes);
+    settle(steps[i]);
+  }
+  if (finish.widens) [[unlikely]] {
+    float spilled[R * width];
+    LAMINA_UNROLL for (int i = 0; i < R * V; ++i) store(spilled + i * S::lanes, steps[i]);
+    return store_wide(spilled, R, width, targets.outputs + pixel, panel.first, panel.channels,
+                      finish.wide_zero_point);
   }
   round_to<S>(finish.grid, steps, q);
-  if (finish.has_table) S::look_up(q, finish.table);
+  if (finish.has_table) [[unlikely]]
+    S::look_up(q, finish.table);
   uint8_t bytes[sizeof q];
-  if (finish.has_residual) {
+  if (finish.has_residual) [[unlikely]] {
     spill(q, bytes);
-    const auto real = [](const uint8_t* from, int32_t zero_point, float multiplier) {
-      return __builtin_convertvector(S::load_ints(from) - zero_point, Floats) * multiplier;
-    };
+    Floats residuals[R * V];
     LAMINA_UNROLL for (int i = 0; i < R * V; ++i) {
       const uint8_t* residual = targets.residuals[pixel + i / V] + panel.first + i % V * S::lanes;
-      steps[i / 4][i % 4] =
-          real(bytes + i * S::lanes, finish.addend_zero_point, finish.addend_multiplier) +
-          real(residual, finish.residual_zero_point, finish.residual_multiplier);
+      residuals[i] = real<S>(residual, finish.residual_zero_point, finish.residual_multiplier);
+      settle(residuals[i]);
+    }
+    LAMINA_UNROLL for (int i = 0; i < R * V; ++i) {
+      steps[i] = real<S>(bytes + i * S::lanes, finish.addend_zero_point, finish.addend_multiplier) +
+                 residuals[i];
+      settle(steps[i]);
     }
     round_to<S>(finish.sum_grid, steps, q);
   }

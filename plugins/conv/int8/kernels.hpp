@@ -15,12 +15,15 @@ inline constexpr int step_bytes = 8;
 struct Bounds {
   uint32_t zero_point;  // 2 x int16
   uint32_t low, high;   // 4 x uint8
+  bool clamps;          // More than the type does.
 };
 
 // The epilogue. See lamina_epilogue.
 struct Finish {
   Bounds grid, sum_grid;
   bool has_table, has_residual;
+  bool widens;  // Then the output is int16, with this zero point, and nothing else is done.
+  int32_t wide_zero_point;
   int32_t addend_zero_point, residual_zero_point;
   float addend_multiplier, residual_multiplier;
   alignas(64) uint8_t table[256];  // As Kernels::arrange_table() leaves it.

@@ -35,10 +35,10 @@ struct Zmm {
   LAMINA_INLINE static Raw interleave(const uint8_t* upper, const uint8_t* lower) {
     return Raw(load_ints(upper) | load_ints(lower) << 16);
   }
-  LAMINA_INLINE static Bytes narrow(const Floats (&steps)[4], Shorts zero_point) {
-    const auto half = [&](Floats a, Floats b) {
-      return _mm512_adds_epi16(_mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b)),
-                               Raw(zero_point));
+  LAMINA_INLINE static Ints round(Floats steps) { return Ints(_mm512_cvtps_epi32(steps)); }
+  LAMINA_INLINE static Bytes narrow(const Ints (&steps)[4], Shorts zero_point) {
+    const auto half = [&](Ints a, Ints b) {
+      return _mm512_adds_epi16(_mm512_packs_epi32(Raw(a), Raw(b)), Raw(zero_point));
     };
     const Raw mixed = _mm512_packus_epi16(half(steps[0], steps[1]), half(steps[2], steps[3]));
     const Ints order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};

@@ -47,7 +47,7 @@ std::unique_ptr<Algorithm> prepare_int8(const Convolution& conv, Host& host) {
   const int8::Kernels* kernels = kernels_for(host.isa());
   if (kernels == nullptr) return nullptr;
   const std::vector<int8::FilterSums> sums = int8::sum_filters(conv);
-  if (!rounds_within_int32(conv, sums)) return nullptr;
+  if (!conv.widens() && !rounds_within_int32(conv, sums)) return nullptr;
   for (const auto make : {int8::make_depthwise, int8::make_winograd, int8::make_product}) {
     if (auto algorithm = make({conv, *kernels, sums, host})) return algorithm;
   }

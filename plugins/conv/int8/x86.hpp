@@ -18,14 +18,6 @@ void arrange_table(const uint8_t* table, uint8_t* arranged) {
   }
 }
 
-// Keeps GCC from regrouping a chain of operations, which makes it run out of registers.
-template <class Vector>
-LAMINA_INLINE void settle([[maybe_unused]] Vector& vector) {
-#ifndef SIMDE_VERSION
-  asm("" : "+v"(vector));
-#endif
-}
-
 template <class S, int N>
 LAMINA_INLINE void look_up_halves(typename S::Bytes (&q)[N], const uint8_t* arranged) {
   LAMINA_UNROLL for (int i = 0; i < N; ++i) {
@@ -72,10 +64,10 @@ struct Ymm {
     const Ints pairs = (Ints{0, 1, 2, 3, 4, 5, 6, 7} * 0x10001) | static_cast<int>(0x80088000);
     return _mm256_shuffle_epi8(both, Raw(pairs));
   }
-  LAMINA_INLINE static Bytes narrow(const Floats (&steps)[4], Shorts zero_point) {
-    const auto half = [&](Floats a, Floats b) {
-      return _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)),
-                               Raw(zero_point));
+  LAMINA_INLINE static Ints round(Floats steps) { return Ints(_mm256_cvtps_epi32(steps)); }
+  LAMINA_INLINE static Bytes narrow(const Ints (&steps)[4], Shorts zero_point) {
+    const auto half = [&](Ints a, Ints b) {
+      return _mm256_adds_epi16(_mm256_packs_epi32(Raw(a), Raw(b)), Raw(zero_point));
     };
     const Raw mixed = _mm256_packus_epi16(half(steps[0], steps[1]), half(steps[2], steps[3]));
     return Bytes(_mm256_permutevar8x32_epi32(mixed, Raw(Ints{0, 4, 1, 5, 2, 6, 3, 7})));

@@ -36,7 +36,7 @@ struct Case {
   std::vector<int32_t> w_zero_points;
   Array bias;
   float y_scale = 1;
-  bool has_table = false, has_residual = false, clamps = false;
+  bool has_table = false, has_residual = false, clamps = false, widens = false;
 };
 
 GraphBuilder build(const Case& c, const core::Registry& registry, Dice& dice) {
@@ -51,9 +51,10 @@ GraphBuilder build(const Case& c, const core::Registry& registry, Dice& dice) {
     return Quantization::per_tensor(scale, static_cast<int32_t>(dice.between(90, 160)));
   };
   const Quantization rounded = grid(c.y_scale);
-  const TensorId y = net.add(
-      "Conv", operands, c.attributes,
-      {.precision = Precision::int8, .output_dtype = DType::u8, .output_quantization = rounded});
+  const TensorId y = net.add("Conv", operands, c.attributes,
+                             {.precision = Precision::int8,
+                              .output_dtype = c.widens ? DType::i16 : DType::u8,
+                              .output_quantization = rounded});
   core::Epilogue epilogue{rounded};
   if (c.clamps) epilogue.low = epilogue.sum_low = -20 * c.y_scale;
   if (c.clamps) epilogue.high = epilogue.sum_high = 60 * c.y_scale;
@@ -62,8 +63,8 @@ GraphBuilder build(const Case& c, const core::Registry& registry, Dice& dice) {
     epilogue.table = net.constant(dice.array(DType::u8, {256}, 0, 255), net.graph[y].quantization);
   }
   if (c.has_residual) {
-    epilogue.residual =
-        net.input(dice.array(DType::u8, net.graph[y].shape, 0, 255), grid(0.75F * c.y_scale));
+    epilogue.residual = net.input(dice.array(net.graph[y].dtype, net.graph[y].shape, 0, 255),
+                                  grid(0.75F * c.y_scale));
     net.graph[y].quantization = grid(1.5F * c.y_scale);
   }
   net.graph.nodes[0].epilogue = epilogue;
@@ -78,12 +79,12 @@ struct Buffer {
     if (dice.one_in(2)) outer.back() += dice.between(0, 3);
     if (dice.one_in(3)) outer[1] += dice.between(1, 9);
     strides = dense_strides(outer, order);
-    memory = dice.array(DType::u8, outer, 0, 255);
+    memory = dice.array(values.dtype, outer, 0, 255);
     fill(values);
   }
   void fill(const Array& values) const {
-    core::copy_strided(shape, 1, values.data.data(), dense_strides(shape), memory.data.data(),
-                       strides);
+    core::copy_strided(shape, size_of(values.dtype), values.data.data(), dense_strides(shape),
+                       memory.data.data(), strides);
   }
 
   Dims shape, strides;
@@ -114,10 +115,10 @@ void expect_same(const GraphBuilder& net, const core::Registry& registry, Isa is
   const Buffer x(net.inputs[0], channels_last(rank), dice);
   const Buffer residual(net.inputs.back(), dice.one_in(4) ? Dims::iota(rank) : channels_last(rank),
                         dice);
-  const Buffer y(Array::zeros(DType::u8, expected.shape), channels_last(rank), dice);
+  const Buffer y(Array::zeros(expected.dtype, expected.shape), channels_last(rank), dice);
   core::TileFrame frame;
   Buffer wanted = y;
-  wanted.memory = Array::of(y.memory.shape, y.memory.to_vector<uint8_t>());
+  wanted.memory.data = core::Blob::copy_of(y.memory.data.data(), y.memory.data.size());
   wanted.fill(expected);
   for_each_index(counts, [&](const Dims& index) {
     core::Box box{index, extent};
@@ -196,7 +197,9 @@ Case random_case(const Shape& shape, Dice& dice) {
   }
   c.y_scale = static_cast<float>(largest * std::sqrt(w.slice(1).product()));
   if (!dice.one_in(4)) c.bias = dice.array(DType::i32, {w[0]}, -30 * c.y_scale, 30 * c.y_scale);
-  c.has_table = dice.one_in(3);
+  c.widens = dice.one_in(8);
+  if (c.widens) c.y_scale /= 256;
+  c.has_table = !c.widens && dice.one_in(3);
   c.has_residual = dice.one_in(3);
   c.clamps = dice.one_in(3);
   return c;
