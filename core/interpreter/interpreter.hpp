@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/graph/operands.hpp"
 #include "core/registry/registry.hpp"
 
 namespace lamina::core {
@@ -71,11 +72,5 @@ class Interpreter {
   std::vector<WholeLayer> layers_;
   std::vector<int> last_reader_;
 };
-
-// Fails, naming the input, unless the arrays have the types and shapes that the graph takes.
-void check_inputs(const Graph& graph, std::span<const Array> inputs);
-
-// The first `extent` indices of an axis.
-Array cut(const Array& array, int axis, int64_t extent);
 
 }  // namespace lamina::core

@@ -61,7 +61,7 @@ class Context {
  public:
   // On the host. 0 threads means one per core.
   Context(std::shared_ptr<const Model> model, int threads);
-  // Runs the stored plan on a port. The model's kernels must be the portable ones.
+  // Runs the stored plan on a port, with the portable kernels.
   Context(std::shared_ptr<const Model> model, const lamina_port& port);
   ~Context();
 
@@ -82,7 +82,10 @@ class Context {
                          const Recording& recording = {});
 
  private:
+  void bind(Storage::Kind kind, int index, const void* data, const int64_t* strides);
+
   std::shared_ptr<const Model> model_;
+  std::vector<bool> is_input_bound_;
   int threads_ = 1;
   std::unique_ptr<HostPort> host_;
   std::unique_ptr<Executor> executor_;

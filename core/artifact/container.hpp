@@ -1,0 +1,28 @@
+// A .lam file is this header, the FlatBuffer of artifact.fbs, the constants, and 64 bytes that a
+// kernel may read past the last of them. Each part, and each constant, begins at a multiple of 64.
+// Numbers are little-endian.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace lamina::core {
+
+// As in PNG, the line ends show a transfer in text mode.
+inline constexpr std::string_view artifact_magic{"\x89LAM\r\n\x1a\n", 8};
+inline constexpr uint32_t format_version = 1;
+
+struct ContainerHeader {
+  char magic[8];
+  uint64_t checksum;  // XXH3, 64 bits, of all that follows it.
+  uint32_t version;
+  uint32_t unused;
+  uint64_t file_bytes;
+  uint64_t description_bytes;
+  uint64_t reserved[3];
+};
+static_assert(sizeof(ContainerHeader) == 64);
+
+uint64_t checksum_of(std::string_view file);
+
+}  // namespace lamina::core

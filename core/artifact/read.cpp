@@ -1,0 +1,235 @@
+#include <cstring>
+
+#include "artifact_generated.h"
+#include "core/artifact/container.hpp"
+#include "core/artifact/verify.hpp"
+#include "core/graph/files.hpp"
+
+namespace lamina::core {
+namespace {
+
+// The file is sound, but of a later release.
+struct TooNew : Error {
+  using Error::Error;
+};
+
+template <class Enum>
+Enum enumerator(int value, Enum last, const char* what) {
+  if (value < 0 || value > static_cast<int>(last)) throw TooNew(text(what, " ", value));
+  return static_cast<Enum>(value);
+}
+
+// Any field may be absent from a table, and then reads as empty.
+class Reader {
+  template <class T>
+  static std::vector<const T*> tables(const flatbuffers::Vector<flatbuffers::Offset<T>>* from) {
+    std::vector<const T*> all;
+    for (uint32_t i = 0; from != nullptr && i < from->size(); ++i) all.push_back(from->Get(i));
+    return all;
+  }
+  template <class T>
+  auto list(const flatbuffers::Vector<flatbuffers::Offset<T>>* from) const {
+    std::vector<decltype(read(from->Get(0)))> all;
+    for (const T* table : tables(from)) all.push_back(read(table));
+    return all;
+  }
+
+  // Copied as bytes: the verifier does not see to it that elements of eight bytes are aligned.
+  template <class T, class Stored>
+  static std::vector<T> copy_elements(const flatbuffers::Vector<Stored>* from) {
+    std::vector<T> all(from == nullptr ? 0 : from->size());
+    if (!all.empty()) std::memcpy(all.data(), from->Data(), all.size() * sizeof(T));
+    return all;
+  }
+  template <class T>
+  static std::vector<T> numbers(const flatbuffers::Vector<T>* from) {
+    return copy_elements<T>(from);
+  }
+  static Dims dims(const flatbuffers::Vector<int64_t>* from) {
+    check(from == nullptr || from->size() <= max_rank, "a shape has too many axes");
+    return Dims::of(numbers(from));
+  }
+
+  std::string read(const flatbuffers::String* from) const { return from ? from->str() : ""; }
+
+  Quantization read(const stored::Quantization* from) const {
+    if (from == nullptr) return {};
+    return {numbers(from->scales()), numbers(from->zero_points()), from->axis()};
+  }
+
+  Tensor read(const stored::Tensor* from) const {
+    Tensor tensor{read(from->name()), DType{from->dtype()}, dims(from->shape()),
+                  read(from->quantization())};
+    if (from->bound_axis() >= 0) tensor.bound = Bound{from->bound_axis(), from->bound_source()};
+    if (const stored::Extent* data = from->data()) {
+      const int64_t room = file_->size() - first_constant_ - LAMINA_OVERREAD_BYTES;
+      check(data->offset() >= 0 && data->offset() % alignment == 0 && data->offset() <= room &&
+                data->bytes() >= 0 && data->bytes() <= room - data->offset(),
+            "the values of ", in_quotes(tensor.name), " lie outside the file");
+      tensor.data = Blob(file_, file_->data() + first_constant_ + data->offset(), data->bytes());
+    }
+    return tensor;
+  }
+
+  Attribute read(const stored::Attribute* from) const {
+    Attribute attribute{read(from->name()), numbers(from->ints())};
+    if (from->floats() != nullptr) attribute.value = numbers(from->floats());
+    if (from->strings() != nullptr) attribute.value = list(from->strings());
+    if (from->tensor() != nullptr) attribute.value = read(from->tensor()).values();
+    return attribute;
+  }
+
+  Node read(const stored::Node* from) const {
+    if (from->requantization() != 0) throw TooNew("another mode of requantization");
+    Node node{.name = read(from->name()),
+              .domain = read(from->domain()),
+              .type = read(from->type()),
+              .opset = from->opset(),
+              .inputs = numbers(from->inputs()),
+              .outputs = numbers(from->outputs()),
+              .attributes = list(from->attributes()),
+              .precision = enumerator(from->precision(), Precision::int16, "the precision"),
+              .binding = {read(from->plugin()), from->revision(), from->exact()},
+              .inner = list(from->inner()),
+              .fused = list(from->fused())};
+    if (const stored::Epilogue* fused = from->epilogue()) {
+      node.epilogue = Epilogue{read(fused->rounded()), fused->low(),     fused->high(),
+                               fused->lookup(),        fused->residual(), fused->sum_low(),
+                               fused->sum_high()};
+    }
+    return node;
+  }
+
+  Preprocessing read(const stored::Preprocessing* from) const {
+    using P = Preprocessing;
+    if (from == nullptr) return {};
+    return {numbers(from->mean()),
+            numbers(from->scale()),
+            enumerator(from->channels(), P::Channels::gray, "the channel order"),
+            enumerator(from->layout(), P::Layout::channels_last, "the image layout"),
+            enumerator(from->resize(), P::Resize::crop, "the way of resizing"),
+            from->crop_height(),
+            from->crop_width(),
+            enumerator(from->filter(), P::Filter::bicubic, "the resize filter"),
+            from->pad_value(),
+            enumerator(from->anchor(), P::Anchor::top_left, "the letterbox anchor"),
+            enumerator(from->format(), P::Format::nv12, "the input format")};
+  }
+
+  Place read(const stored::Place* from) const {
+    return {from->storage(), from->offset(), dims(from->strides()), dims(from->order())};
+  }
+  Step read(const stored::Step* from) const {
+    return {from->node(), from->is_copy(), DType{from->dtype()}, dims(from->shape()),
+            list(from->places())};
+  }
+
+  Buffer read(const stored::Buffer* from) const {
+    return from == nullptr ? Buffer{} : Buffer{from->offset(), from->bytes(), from->copies()};
+  }
+  Stage read(const stored::Stage* from) const {
+    Stage stage{from->step(), from->pass()};
+    for (const stored::Buffer& buffer : copy_elements<stored::Buffer>(from->buffers())) {
+      stage.buffers.push_back(read(&buffer));
+    }
+    return stage;
+  }
+  Group read(const stored::Group* from) const {
+    return {.stages = list(from->stages()),
+            .tile = dims(from->tile()),
+            .loops = dims(from->loops()),
+            .on_application_core = from->on_application_core(),
+            .block_offset = from->block_offset(),
+            .block_bytes = from->block_bytes(),
+            .scratch = read(from->scratch()),
+            .accumulators = read(from->accumulators())};
+  }
+
+  MemoryUse read(const stored::Memory* from) const {
+    return {read(from->name()), from->size_bytes(), from->arena_bytes(), from->peak_live_bytes(),
+            from->used_bytes()};
+  }
+
+  std::shared_ptr<const Blob> file_;
+  int64_t first_constant_;
+
+ public:
+  Reader(const Blob& file, int64_t first_constant)
+      : file_(std::make_shared<const Blob>(file)), first_constant_(first_constant) {}
+
+  Artifact read(const stored::Artifact* from) const {
+    for (const std::string& feature : list(from->features())) {
+      throw TooNew("the feature " + in_quotes(feature));
+    }
+    Artifact artifact{{list(from->tensors()), list(from->nodes())}};
+    Program& program = artifact.program;
+    for (const stored::Io* io : tables(from->inputs())) {
+      artifact.graph.inputs.push_back({read(io->name()), io->tensor(), {}, read(io->preprocessing())});
+      program.raw_inputs.push_back(io->raw_tensor());
+    }
+    for (const stored::Io* io : tables(from->outputs())) {
+      artifact.graph.outputs.push_back({read(io->name()), io->tensor()});
+      program.raw_outputs.push_back(io->raw_tensor());
+    }
+    check(from->copier() != nullptr, "it has no schedule");
+    program.copier = read(from->copier());
+    program.steps = list(from->steps());
+    program.plan = {list(from->memories()), {}, list(from->groups()), from->dma_channels(),
+                    from->dma_dimensions()};
+    for (const stored::Storage* storage : tables(from->storages())) {
+      program.storages.push_back(
+          {enumerator(storage->kind(), Storage::Kind::raw_output, "the kind of storage"),
+           storage->index(), storage->bytes()});
+      program.plan.addresses.push_back({storage->memory(), storage->offset()});
+    }
+    artifact.target_name = read(from->target_name());
+    artifact.target_text = read(from->target_text());
+    return artifact;
+  }
+};
+
+ContainerHeader read_header(const Blob& bytes, const std::string& name) {
+  const std::string_view file = as_text(bytes);
+  check(!file.empty(), name, " is empty");
+  check(looks_like_artifact(bytes) || artifact_magic.starts_with(file), name,
+        " is not a Lamina artifact: make one with lamina compile");
+  ContainerHeader header;
+  check(file.size() >= sizeof header, name, " is truncated: it has only ", file.size(), " bytes");
+  std::memcpy(&header, file.data(), sizeof header);
+  check(file.size() >= header.file_bytes, name, " is truncated: it has ", file.size(), " of ",
+        header.file_bytes, " bytes");
+  check(file.size() == header.file_bytes && checksum_of(file) == header.checksum, name,
+        " is damaged: its checksum does not match");
+  return header;
+}
+
+}  // namespace
+
+bool looks_like_artifact(const Blob& bytes) { return as_text(bytes).starts_with(artifact_magic); }
+
+Artifact deserialize(const Blob& bytes, const std::string& name) {
+  const ContainerHeader header = read_header(bytes, name);
+  try {
+    if (header.version > format_version) throw TooNew(text("format version ", header.version));
+    check(header.description_bytes <= header.file_bytes - sizeof header &&
+              header.description_bytes < FLATBUFFERS_MAX_BUFFER_SIZE,
+          "its description lies outside the file");
+    const auto* description = reinterpret_cast<const uint8_t*>(bytes.data()) + sizeof header;
+    // Tables may be shared, so a small file could name many; a sound one needs four bytes for each.
+    flatbuffers::Verifier verifier(description, header.description_bytes, 16,
+                                   header.description_bytes / 4);
+    check(stored::VerifyArtifactBuffer(verifier), "its description is malformed");
+    const Reader reader(bytes, round_up(sizeof header + header.description_bytes, alignment));
+    Artifact artifact = reader.read(stored::GetArtifact(description));
+    verify_structure(artifact);
+    return artifact;
+  } catch (const TooNew& needed) {
+    fail(name, " needs a newer Lamina: it uses ", needed.what());
+  } catch (const Error& fault) {
+    fail(name, " is damaged: ", fault.what());
+  }
+}
+
+Artifact load_artifact(const std::string& path) { return deserialize(map_file(path), path); }
+
+}  // namespace lamina::core

@@ -1,0 +1,128 @@
+#include "core/artifact/verify.hpp"
+
+#include <cmath>
+
+namespace lamina::core {
+namespace {
+
+template <class List>
+bool is_index(int64_t index, const List& list) {
+  return index >= 0 && index < std::ssize(list);
+}
+
+void verify(const Quantization& q, const Dims& shape) {
+  const int64_t count = std::ssize(q.scales);
+  check(count <= 1 || (is_index(q.axis, shape) && count == shape[q.axis]), count,
+        " scales do not fit the shape ", shape);
+  check(q.zero_points.empty() || std::ssize(q.zero_points) == count,
+        "there are not as many zero points as scales");
+  for (const float scale : q.scales) check(std::isfinite(scale), "a scale is ", scale);
+  for (const int32_t zero_point : q.zero_points) {
+    check(zero_point >= -32768 && zero_point <= 65535, "a zero point is ", zero_point);
+  }
+}
+
+void verify(const Tensor& tensor, const Graph& graph) {
+  const int64_t bytes = tensor.bytes();
+  check(!tensor.is_constant() || tensor.data.size() == bytes, "tensor ", in_quotes(tensor.name),
+        " has ", tensor.data.size(), " bytes, not ", bytes);
+  if (tensor.is_constant() && tensor.dtype == DType::boolean) {
+    for (const uint8_t value : tensor.data.as<uint8_t>()) check(value <= 1, "a bool is ", value);
+  }
+  verify(tensor.quantization, tensor.shape);
+  check(!tensor.bound || (is_index(tensor.bound->axis, tensor.shape) &&
+                          is_index(tensor.bound->source, graph.tensors)),
+        "the bound of tensor ", in_quotes(tensor.name), " is out of range");
+}
+
+void verify(const Graph& graph) {
+  std::vector<bool> is_set;
+  for (const Tensor& tensor : graph.tensors) {
+    verify(tensor, graph);
+    is_set.push_back(tensor.is_constant());
+  }
+  const auto set = [&](TensorId id) {
+    check(is_index(id, is_set) && !is_set[id], "tensor ", id, " is missing, or written twice");
+    is_set[id] = true;
+  };
+  const auto read = [&](TensorId id) {
+    check(is_index(id, is_set) && is_set[id], "tensor ", id, " is read before it is written");
+  };
+  for (const Input& input : graph.inputs) set(input.tensor);
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.reads()) read(id);
+    for (const TensorId id : node.outputs) {
+      if (id != no_tensor) set(id);
+    }
+    for (const Attribute& attribute : node.attributes) {
+      if (const auto* array = std::get_if<Array>(&attribute.value)) {
+        check(array->data && array->data.size() == byte_count(array->dtype, array->shape),
+              "attribute ", in_quotes(attribute.name), " has the wrong size");
+      }
+    }
+    if (node.epilogue) verify(node.epilogue->rounded, {});
+    for (const Quantization& inner : node.inner) {
+      check(static_cast<bool>(inner), "an inner tensor has no scale");
+      verify(inner, {});
+    }
+  }
+  for (const Output& output : graph.outputs) read(output.tensor);
+}
+
+int64_t expected_bytes(const Storage& storage, const Artifact& artifact) {
+  const Graph& graph = artifact.graph;
+  const int index = storage.index;
+  TensorId id = no_tensor;
+  switch (storage.kind) {
+    case Storage::Kind::arena: return byte_count(DType::u8, {storage.bytes});
+    case Storage::Kind::constant:
+      if (is_index(index, graph.tensors) && graph[index].is_constant()) id = index;
+      break;
+    case Storage::Kind::input:
+      if (is_index(index, graph.inputs)) id = graph.inputs[index].tensor;
+      break;
+    case Storage::Kind::output:
+      if (is_index(index, graph.outputs)) id = graph.outputs[index].tensor;
+      break;
+    case Storage::Kind::raw_output:
+      if (is_index(index, graph.outputs)) id = artifact.program.raw_outputs[index];
+  }
+  check(id != no_tensor, "a storage stands for a tensor that is not there");
+  return graph[id].bytes();
+}
+
+void verify_raw(TensorId raw, TensorId real, const Graph& graph) {
+  check(raw == no_tensor || (is_index(raw, graph.tensors) && graph[raw].quantization &&
+                             graph[raw].shape == graph[real].shape),
+        "the integers behind ", in_quotes(graph[real].name), " do not match it");
+}
+
+}  // namespace
+
+void verify_structure(const Artifact& artifact) {
+  const Graph& graph = artifact.graph;
+  const Program& program = artifact.program;
+  verify(graph);
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    verify_raw(program.raw_inputs[i], graph.inputs[i].tensor, graph);
+  }
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    verify_raw(program.raw_outputs[i], graph.outputs[i].tensor, graph);
+  }
+  check(program.copier.attributes.empty() && !program.copier.epilogue && program.copier.inner.empty(),
+        "the layer that copies has parameters");
+  for (const Storage& storage : program.storages) {
+    check(storage.bytes == expected_bytes(storage, artifact), "a storage has the wrong size");
+  }
+  for (const Step& step : program.steps) {
+    check(is_index(step.node, graph.nodes) || (step.is_copy && step.node == -1),
+          "a step names node ", step.node);
+    if (step.is_copy) byte_count(step.dtype, step.shape);
+    for (const Place& place : step.places) {
+      check(place.storage == Place::none || is_index(place.storage, program.storages),
+            "a step names storage ", place.storage);
+    }
+  }
+}
+
+}  // namespace lamina::core

@@ -1,0 +1,16 @@
+// The arrays that go into and come out of a run, on any executor.
+#pragma once
+
+#include <span>
+
+#include "core/graph/graph.hpp"
+
+namespace lamina::core {
+
+// Fails, naming the input, unless the arrays have the types and shapes that the graph takes.
+void check_inputs(const Graph& graph, std::span<const Array> inputs);
+
+// The first `extent` indices of an axis.
+Array cut(const Array& array, int axis, int64_t extent);
+
+}  // namespace lamina::core

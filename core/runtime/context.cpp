@@ -1,0 +1,148 @@
+#include "core/graph/operands.hpp"
+#include "core/registry/isa.hpp"
+#include "core/runtime/executor.hpp"
+#include "core/runtime/host_plan.hpp"
+#include "core/runtime/host_port.hpp"
+#include "core/runtime/model.hpp"
+
+namespace lamina::core {
+namespace {
+
+using Kind = Storage::Kind;
+
+constexpr int most_threads = 1024;
+constexpr int64_t largest_stride = int64_t{1} << 40;
+
+const lamina_io& io_at(const std::vector<lamina_io>& ios, int index, const char* kind) {
+  check(index >= 0 && index < std::ssize(ios), "there is no ", kind, " ", index, ": the model has ", ios.size());
+  return ios[index];
+}
+
+Dims element_strides(const lamina_io& io, DType dtype, const int64_t* strides, bool is_input) {
+  const Dims shape = io.shape;
+  Dims result = dense_strides(shape);
+  for (int axis = 0; strides != nullptr && axis < shape.size(); ++axis) {
+    if (shape[axis] <= 1) continue;
+    const int64_t stride = strides[axis];
+    const char* fault = stride % size_of(dtype) != 0 ? "which is no multiple of an element's size"
+                        : stride <= 0 && !is_input   ? "but an output's must be positive"
+                        : stride > largest_stride / shape[axis] || stride < -largest_stride / shape[axis]
+                            ? "which spans more than 1 TiB"
+                            : nullptr;
+    if (fault != nullptr) {
+      fail("axis ", axis, " of ", in_quotes(io.name), " has a stride of ", stride, " bytes, ", fault);
+    }
+    result[axis] = stride / size_of(dtype);
+  }
+  return result;
+}
+
+}  // namespace
+
+Context::Context(std::shared_ptr<const Model> model, int threads)
+    : model_(std::move(model)),
+      is_input_bound_(model_->inputs().size()),
+      threads_(threads == 0 ? available_cores() : threads) {
+  check(threads >= 0 && threads <= most_threads, "the number of threads must be from 0 to ", most_threads,
+        ", not ", threads);
+  host_ = std::make_unique<HostPort>(threads_);
+  const BoundProgram& program = model_->program();
+  const std::lock_guard lock(program.hook_mutex());
+  executor_ = std::make_unique<Executor>(program, plan_for_host(program, threads_, host_cache_bytes()),
+                                         host_->port());
+}
+
+Context::Context(std::shared_ptr<const Model> model, const lamina_port& port)
+    : model_(std::move(model)), is_input_bound_(model_->inputs().size()) {
+  if (model_->kernels() != Model::Kernels::portable) {
+    model_ = std::make_shared<Model>(model_->artifact(), model_->registry(), Model::Kernels::portable);
+  }
+  const std::lock_guard lock(model_->program().hook_mutex());
+  executor_ = std::make_unique<Executor>(model_->program(), model_->artifact().program.plan, port);
+}
+
+Context::~Context() = default;
+
+const Plan& Context::plan() const { return executor_->plan(); }
+
+void Context::bind(Kind kind, int index, const void* data, const int64_t* strides) {
+  const bool is_input = kind == Kind::input;
+  const lamina_io& io = is_input ? io_at(model_->inputs(), index, "input") : io_at(model_->outputs(), index, "output");
+  const DType dtype{kind == Kind::raw_output ? io.raw_dtype : io.dtype};
+  if (dtype == DType::unknown) fail("output ", in_quotes(io.name), " has no integers behind it");
+  if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) != 0) {
+    fail("the buffer of ", in_quotes(io.name), " is not aligned to its ", dtype, " elements");
+  }
+  const Dims steps = element_strides(io, dtype, strides, is_input);
+  auto* first = static_cast<std::byte*>(const_cast<void*>(data));
+  if (data != nullptr && io.bytes > 0) {
+    int64_t lowest = 0, highest = 0;
+    for (int axis = 0; axis < steps.size(); ++axis) {
+      (steps[axis] < 0 ? lowest : highest) += (io.shape.dims[axis] - 1) * steps[axis];
+    }
+    executor_->share(first + lowest * size_of(dtype), (highest - lowest + 1) * size_of(dtype), !is_input);
+  }
+  executor_->bind(kind, index, first, steps);
+  if (is_input) is_input_bound_[index] = data != nullptr;
+}
+
+void Context::bind_input(int index, const void* data, const int64_t* strides) {
+  bind(Kind::input, index, data, strides);
+}
+void Context::bind_output(int index, void* data, const int64_t* strides) {
+  bind(Kind::output, index, data, strides);
+}
+void Context::bind_raw_output(int index, void* data, const int64_t* strides) {
+  bind(Kind::raw_output, index, data, strides);
+}
+
+void Context::run(const Recording& recording) {
+  for (size_t i = 0; i < is_input_bound_.size(); ++i) {
+    if (!is_input_bound_[i]) fail("input ", in_quotes(model_->inputs()[i].name), " is not bound");
+  }
+  executor_->run(recording);
+}
+
+Dims Context::real_shape(int output) const {
+  Dims shape = io_at(model_->outputs(), output, "output").shape;
+  const Graph& graph = model_->artifact().graph;
+  if (const std::optional<Bound>& bound = graph[graph.outputs[output].tensor].bound) {
+    shape[bound->axis] = std::clamp<int64_t>(executor_->real_extent(bound->source), 0, shape[bound->axis]);
+  }
+  return shape;
+}
+
+std::vector<Array> Context::run(std::span<const Array> inputs, bool raw, const Recording& recording) {
+  check_inputs(model_->artifact().graph, inputs);
+  struct Unbind {
+    ~Unbind() {
+      context.executor_->unbind_all();
+      context.is_input_bound_.assign(context.is_input_bound_.size(), false);
+    }
+    Context& context;
+  } const unbind{*this};
+  executor_->unbind_all();
+
+  for (int i = 0; i < std::ssize(inputs); ++i) bind_input(i, inputs[i].data.data());
+  std::vector<Array> outputs, reals;
+  for (const lamina_io& io : model_->outputs()) {
+    const int index = static_cast<int>(outputs.size());
+    const bool is_raw = raw && io.raw_dtype != LAMINA_DTYPE_UNKNOWN;
+    outputs.push_back(Array::zeros(DType{is_raw ? io.raw_dtype : io.dtype}, io.shape));
+    bind(is_raw ? Kind::raw_output : Kind::output, index, outputs.back().data.data(), nullptr);
+    // A trace has every layer, also the one that makes real values of the integers.
+    if (is_raw && recording.trace != nullptr) {
+      bind_output(index, reals.emplace_back(Array::zeros(DType{io.dtype}, io.shape)).data.data());
+    }
+  }
+  run(recording);
+  const Graph& graph = model_->artifact().graph;
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (const std::optional<Bound>& bound = graph[graph.outputs[i].tensor].bound) {
+      outputs[i] = cut(outputs[i], bound->axis, real_shape(i)[bound->axis]);
+    }
+  }
+  return outputs;
+}
+
+}  // namespace lamina::core

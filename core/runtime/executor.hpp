@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "core/runtime/tile_walker.hpp"
+
+namespace lamina::core {
+
+// Runs a plan on a port: the one route of the host, the simulator and real devices.
+class Executor {
+ public:
+  // The plan must have been verified against the program.
+  Executor(const BoundProgram& program, Plan plan, const lamina_port& port);
+  Executor(const Executor&) = delete;
+
+  const Plan& plan() const { return plan_; }
+  // Strides are in elements. Groups that write only to outputs that are not bound are skipped.
+  void bind(Storage::Kind kind, int index, std::byte* data, const Dims& strides);
+  void unbind_all();
+  void share(const std::byte* data, int64_t bytes, bool writable) const;
+  void run(const Recording& recording);
+  int64_t real_extent(TensorId bound_source) const { return real_extents_[bound_source]; }
+
+ private:
+  struct Span {
+    std::byte* data;
+    int64_t bytes;
+  };
+  // Of a group: the tensors that come into use before it, and those that fall out of use after it.
+  struct Lifetimes {
+    std::vector<Span> begin, end;
+  };
+  struct Connection {
+    const Storage* storage;
+    LoadedGroup::Route* route;
+  };
+
+  void load(const Group& group);
+  LoadedGroup::Route route(const GroupGeometry::Slot& slot, const Buffer& buffer, const Group& group);
+  void find_lifetimes();
+  void run_group(const LoadedGroup& group, const Recording& recording);
+  void begin_recording(const Recording& recording);
+  void end_recording(const Recording& recording) const;
+
+  const BoundProgram& program_;
+  Plan plan_;
+  lamina_port port_;
+  std::vector<std::byte*> memories_;
+  std::deque<LoadedGroup> groups_;
+  std::vector<Lifetimes> lifetimes_;
+  std::vector<Connection> connections_;  // To the application's buffers.
+  std::vector<int64_t> real_extents_;    // By tensor.
+  int64_t unused_extent_ = 0;
+  std::deque<TileWalker> walkers_;
+};
+
+}  // namespace lamina::core

@@ -1,0 +1,110 @@
+#include "core/runtime/host_port.hpp"
+
+#include <sched.h>
+
+#include <chrono>
+
+#include "core/runtime/transfer.hpp"
+
+namespace lamina::core {
+namespace {
+
+// Longer than the gaps within a run, and short beside a camera's frame.
+constexpr std::chrono::microseconds patience{1000};
+
+// Spins, but lets others have the core now and then. Gives up after `patience`.
+template <class Condition>
+bool spin_until(const Condition& condition) {
+  std::chrono::steady_clock::time_point deadline{};
+  for (;;) {
+    for (int i = 0; i < 256; ++i) {
+      if (condition()) return true;
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      __asm__ volatile("yield");
+#endif
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (deadline == decltype(deadline){}) deadline = now + patience;
+    if (now > deadline) return false;
+    std::this_thread::yield();
+  }
+}
+
+}  // namespace
+
+int available_cores() {
+  cpu_set_t allowed;
+  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+ThreadPool::ThreadPool(int threads) : mailboxes_(threads - 1) {
+  try {
+    threads_.reserve(mailboxes_.size());
+    for (int worker = 1; worker < threads; ++worker) {
+      threads_.emplace_back(serve, std::ref(mailboxes_[worker - 1]), worker);
+    }
+  } catch (const std::system_error& fault) {
+    stop();
+    fail(threads, " threads could not be started: ", fault.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  for (size_t i = 0; i < threads_.size(); ++i) post(mailboxes_[i], nullptr, nullptr);
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadPool::post(Mailbox& mailbox, void (*work)(void*, int32_t), void* argument) {
+  mailbox.work = work;
+  mailbox.argument = argument;
+  ++mailbox.posted;
+  if (mailbox.is_asleep) mailbox.posted.notify_one();
+}
+
+void ThreadPool::serve(Mailbox& mailbox, int worker) {
+  for (uint32_t seen = 0;;) {
+    if (!spin_until([&] { return mailbox.posted.load(std::memory_order_acquire) != seen; })) {
+      mailbox.is_asleep = true;
+      mailbox.posted.wait(seen);
+      mailbox.is_asleep = false;
+    }
+    if (mailbox.work == nullptr) return;
+    mailbox.work(mailbox.argument, worker);
+    mailbox.done.store(++seen, std::memory_order_release);
+  }
+}
+
+void ThreadPool::run(int workers, void (*work)(void*, int32_t), void* argument) {
+  for (int i = 0; i + 1 < workers; ++i) post(mailboxes_[i], work, argument);
+  work(argument, 0);
+  for (int i = 0; i + 1 < workers; ++i) {
+    const Mailbox& mailbox = mailboxes_[i];
+    const uint32_t posted = mailbox.posted.load(std::memory_order_relaxed);
+    while (!spin_until([&] { return mailbox.done.load(std::memory_order_acquire) == posted; })) {
+    }
+  }
+}
+
+lamina_port HostPort::port() {
+  lamina_port port{sizeof port, this};
+  port.memory = [](void* self, int32_t, int64_t bytes) -> void* {
+    return static_cast<HostPort*>(self)->memories_.emplace_back(Blob::zeros(bytes)).data();
+  };
+  port.start = [](void*, int32_t, const lamina_transfer* transfer, int64_t* ticket,
+                  lamina_error*) -> lamina_status {
+    perform(*transfer);
+    *ticket = 0;
+    return LAMINA_OK;
+  };
+  port.wait = [](void*, int32_t, int64_t, lamina_error*) -> lamina_status { return LAMINA_OK; };
+  port.parallel = [](void* self, int32_t workers, void (*work)(void*, int32_t), void* argument) {
+    static_cast<HostPort*>(self)->pool_.run(workers, work, argument);
+  };
+  return port;
+}
+
+}  // namespace lamina::core
