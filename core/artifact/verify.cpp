@@ -30,6 +30,7 @@ void verify(const Tensor& tensor, const Graph& graph) {
     for (const uint8_t value : tensor.data.as<uint8_t>()) check(value <= 1, "a bool is ", value);
   }
   verify(tensor.quantization, tensor.shape);
+  verify(tensor.equalisation, tensor.shape);
   check(!tensor.bound || (is_index(tensor.bound->axis, tensor.shape) &&
                           is_index(tensor.bound->source, graph.tensors)),
         "the bound of tensor ", in_quotes(tensor.name), " is out of range");

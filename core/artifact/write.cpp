@@ -66,9 +66,10 @@ class Writer {
     const auto name = write(tensor.name);
     const auto shape = write(tensor.shape);
     const auto quantization = tensor.quantization ? write(tensor.quantization) : 0;
+    const auto equalisation = tensor.equalisation ? write(tensor.equalisation) : 0;
     const Bound bound = tensor.bound.value_or(Bound{-1, no_tensor});
     return stored::CreateTensor(out_, name, static_cast<int32_t>(tensor.dtype), shape, quantization,
-                                tensor.is_constant() ? &data : nullptr, bound.axis, bound.source);
+                                tensor.is_constant() ? &data : nullptr, bound.axis, bound.source, equalisation);
   }
 
   Offset<stored::Attribute> write(const Attribute& attribute) {

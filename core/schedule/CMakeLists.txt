@@ -1,0 +1,1 @@
+lamina_core_library(schedule lamina_target)

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "core/simulator/memories.hpp"
+#include "core/simulator/timeline.hpp"
+
+namespace lamina::core {
+
+// The port of a simulated scratchpad device. A transfer is performed only when it is waited for, and its
+// destination is poison until then, so nothing can come out right by the luck of timing.
+class SimulatedDevice {
+ public:
+  // Unless it `computes`, it moves and checks no bytes and runs no kernel: it only keeps time.
+  explicit SimulatedDevice(Target target, bool computes = true);
+
+  const Target& target() const { return target_; }
+  lamina_port port();
+  // Call before each run. The timeline, if any, is told of all that happens.
+  void reset(Timeline* timeline = nullptr);
+
+ private:
+  struct Pending {
+    int64_t ticket;
+    lamina_transfer transfer;
+    double done_at;
+  };
+
+  int64_t start(int channel, const lamina_transfer& transfer);
+  void wait(int channel, int64_t ticket);
+  void compute(const lamina_job& job);
+  void check_operands(const lamina_job& job);
+  void check_results(const lamina_job& job, int64_t first_own_ticket);
+  void change_lifetime(void* data, int64_t bytes, bool live);
+  template <class Body>
+  static lamina_status guarded(void* self, lamina_error* error, const Body& body);
+
+  Target target_;
+  bool computes_;
+  Memories memories_;
+  Timeline* timeline_ = nullptr;
+  std::vector<std::deque<Pending>> channels_;
+  int64_t next_ticket_ = 0;
+  const char* layer_ = "";
+  int64_t tile_ = 0;
+  std::optional<std::string> fault_;  // Of a call that could not report it.
+};
+
+}  // namespace lamina::core

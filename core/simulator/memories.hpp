@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/graph/array.hpp"
+#include "core/target/target.hpp"
+
+namespace lamina::core {
+
+// A device's memories, and what each of their bytes holds. Bytes that hold nothing are poisoned, so a
+// kernel that reads them gives wrong bits.
+class Memories {
+ public:
+  enum class State : uint8_t { dead, unwritten, valid, arriving, leaving };
+  // Sets of states, as bits.
+  static constexpr unsigned any_of(std::initializer_list<State> states) {
+    unsigned set = 0;
+    for (const State state : states) set |= 1U << static_cast<unsigned>(state);
+    return set;
+  }
+
+  // Without `checks` they only have addresses, and take no memory of the host's.
+  Memories(const Target& target, bool checks) : target_(target), checks_(checks), banks_(target.memories.size()) {}
+
+  // Null if the target has not so many bytes.
+  std::byte* provide(int index, int64_t bytes);
+  // Constants and the application's buffers count as external memory.
+  void share(const void* data, int64_t bytes, bool writable);
+  void poison_all();
+
+  // An address in none of them counts as external.
+  int level_of(const void* address) const;
+  // "l2+0x1a40"
+  std::string name(const void* address) const;
+
+  // Fails unless the bytes lie in one memory and are each in one of the states. `access` begins the message.
+  void require(const void* data, int64_t bytes, unsigned states, bool writes, std::string_view access) const;
+  void mark(const void* data, int64_t bytes, State state);
+
+  // To catch a kernel that writes where it may not: remember the nearest memory, excuse the bytes that
+  // may change, and ask for the first that did besides, if any.
+  void remember();
+  void excuse(const void* data, int64_t bytes);
+  const std::byte* first_change() const;
+
+ private:
+  struct Bank {
+    Blob bytes;  // With a guard on either side.
+    std::vector<State> states;
+    std::byte* begin = nullptr;
+    int64_t size = 0;
+  };
+  struct Shared {
+    const std::byte* end;
+    bool writable;
+  };
+  const Bank* bank_of(const void* address) const;
+
+  const Target& target_;
+  bool checks_;
+  std::vector<Bank> banks_;
+  std::map<const std::byte*, Shared> shared_;
+  std::vector<std::byte> remembered_;
+};
+
+}  // namespace lamina::core

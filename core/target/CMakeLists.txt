@@ -1,0 +1,13 @@
+find_package(yaml-cpp REQUIRED)
+
+# The built-in target files become string literals, so that the command needs no data folder.
+set(literals "")
+foreach(name host tda4vm am68a am62a am57x-eve)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.yaml)
+  file(READ ${name}.yaml text)
+  string(APPEND literals "R\"yaml(${text})yaml\",\n")
+endforeach()
+file(CONFIGURE OUTPUT builtin_targets.inc CONTENT "@literals@" @ONLY)
+
+lamina_core_library(target lamina_runtime yaml-cpp)
+target_include_directories(lamina_target PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

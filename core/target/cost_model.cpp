@@ -1,0 +1,56 @@
+#include "core/target/cost_model.hpp"
+
+#include <algorithm>
+
+#include "core/runtime/transfer.hpp"
+
+namespace lamina::core {
+namespace {
+
+// The vector unit's lanes are as wide as the widest activation.
+double widest_element(const Dataflow& flow, int pass) {
+  int64_t widest = 1;
+  for (const Access& access : flow.passes[pass].accesses) {
+    const Operand& operand = flow.operands[access.operand];
+    if (operand.constant == nullptr && operand.kind != Operand::Kind::kept) {
+      widest = std::max(widest, size_of(operand.dtype));
+    }
+  }
+  return static_cast<double>(widest);
+}
+
+}  // namespace
+
+double kernel_cycles(const Target& target, const Layer& layer, const Dataflow& flow, int pass,
+                     const Dims& extent, bool on_application_core) {
+  const ComputeUnit& unit = on_application_core ? *target.application_core : target.unit;
+  const lamina_cost cost = layer.cost(flow, pass, extent);
+  const double peak = unit.macs_per_cycle[static_cast<int>(layer.node().precision)];
+  const double lanes = unit.vector_bytes / widest_element(flow, pass);
+  const double rows = static_cast<double>(cost.products) * static_cast<double>(cost.rows);
+  // A product runs where it is quicker: padded to the matrix unit's shape, or on the vector unit.
+  const double on_matrix = rows * static_cast<double>(round_up(cost.depth, unit.matrix_depth)) *
+                           static_cast<double>(round_up(cost.columns, unit.matrix_columns)) / peak;
+  const double on_vectors =
+      rows * static_cast<double>(cost.depth) * static_cast<double>(cost.columns) / std::min(lanes, peak);
+  const double work = std::min(on_matrix, on_vectors) + static_cast<double>(cost.operations) / lanes;
+  double cycles = work / unit.efficiency;
+  if (on_application_core) {
+    double bytes = 0;
+    for (const Access& access : flow.passes[pass].accesses) {
+      const Operand& operand = flow.operands[access.operand];
+      bytes += static_cast<double>(byte_count(operand.dtype, operand.shape));
+    }
+    cycles = std::max(cycles * target.unit.clock_mhz / unit.clock_mhz,
+                      bytes / target.memories.back().bytes_per_cycle);
+  }
+  return cycles + unit.tile_cycles;
+}
+
+double bus_cycles(const Target::Memory& memory, const lamina_transfer& transfer) {
+  // A run of a few bytes still takes a whole cycle.
+  const double per_run = std::max(static_cast<double>(transfer.count[0]) / memory.bytes_per_cycle, 1.0);
+  return per_run * static_cast<double>(descriptor_count(transfer, 1));
+}
+
+}  // namespace lamina::core

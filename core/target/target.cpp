@@ -1,0 +1,222 @@
+#include "core/target/target.hpp"
+
+#include <unistd.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/graph/files.hpp"
+
+namespace lamina::core {
+namespace {
+
+constexpr const char* builtin_texts[] = {
+#include "builtin_targets.inc"
+};
+constexpr int64_t largest_file = 1 << 20;
+constexpr double largest_memory = 0x1p47;
+
+std::string normalized(std::string key) {
+  for (char& c : key) c = c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return key;
+}
+
+// A mapping of the file. What is wrong with it goes to `problems`, with the key and the line.
+class Section {
+ public:
+  Section(const YAML::Node& node, std::string path, std::vector<std::string>& problems)
+      : node_(node), path_(std::move(path)), problems_(problems) {
+    if (!node.IsMap()) complain(node, path_.empty() ? "the file" : path_, "must hold keys and values");
+  }
+
+  std::optional<YAML::Node> find(const char* key, bool is_required = false) {
+    known_.emplace_back(key);
+    if (!node_.IsMap()) return std::nullopt;
+    for (const auto& entry : node_) {
+      if (normalized(entry.first.Scalar()) == key) return entry.second.IsNull() ? entry.first : entry.second;
+    }
+    if (is_required) complain(node_, name(key), "is missing");
+    return std::nullopt;
+  }
+
+  Section child(const YAML::Node& node, const std::string& key) { return {node, name(key), problems_}; }
+
+  template <class T>
+  void number(const char* key, T& value, double least, double most, bool is_required = false) {
+    const std::optional<YAML::Node> found = find(key, is_required);
+    if (!found) return;
+    const double parsed = found->as<double>(NAN);
+    if (parsed >= least && parsed <= most && static_cast<double>(static_cast<T>(parsed)) == parsed) {
+      value = static_cast<T>(parsed);
+    } else {
+      complain(*found, name(key), text("must be ", std::is_integral_v<T> ? "a whole number" : "a number",
+                                       " from ", least, " to ", most));
+    }
+  }
+
+  void flag(const char* key, bool& value) {
+    const std::optional<YAML::Node> found = find(key);
+    if (found && !YAML::convert<bool>::decode(*found, value)) complain(*found, name(key), "must be true or false");
+  }
+
+  void word(const char* key, std::string& value, bool is_required) {
+    const std::optional<YAML::Node> found = find(key, is_required);
+    if (found && !found->IsScalar()) complain(*found, name(key), "must be text");
+    if (found) value = found->Scalar();
+  }
+
+  // KB is taken as KiB, as data sheets mean it.
+  void size(const char* key, int64_t& bytes) {
+    const std::optional<YAML::Node> found = find(key, true);
+    if (!found) return;
+    char* rest = nullptr;
+    double amount = std::strtod(found->Scalar().c_str(), &rest);
+    std::string unit = normalized(rest);
+    std::erase(unit, ' ');
+    const size_t power = unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
+    if (power != std::string::npos) amount *= std::pow(1024.0, static_cast<double>(power + 1));
+    const std::string suffix = unit.substr(power == std::string::npos ? 0 : 1);
+    if (amount >= 256 && amount <= largest_memory && (suffix.empty() || suffix == "b" || suffix == "ib")) {
+      bytes = static_cast<int64_t>(amount);
+    } else {
+      complain(*found, name(key), "must be a size of at least 256 bytes, such as 64KiB, 1.5MiB or 4096");
+    }
+  }
+
+  void complain(const YAML::Node& at, const std::string& subject, const std::string& fault) {
+    problems_.push_back(text("line ", std::max(at.Mark().line, 0) + 1, ": ", subject, " ", fault));
+  }
+
+  // Call last: reports the keys that nothing asked for.
+  void finish() {
+    if (!node_.IsMap()) return;
+    std::string known;
+    for (const std::string& key : known_) known += (known.empty() ? "" : ", ") + key;
+    std::set<std::string> seen;
+    for (const auto& entry : node_) {
+      const std::string key = normalized(entry.first.Scalar());
+      if (std::find(known_.begin(), known_.end(), key) == known_.end()) {
+        complain(entry.first, in_quotes(name(entry.first.Scalar())), "is not a key\nknown here: " + known);
+      } else if (!seen.insert(key).second) {
+        complain(entry.first, name(key), "is given twice");
+      }
+    }
+  }
+
+ private:
+  std::string name(const std::string& key) const { return path_.empty() ? key : path_ + "." + key; }
+
+  YAML::Node node_;
+  std::string path_;
+  std::vector<std::string>& problems_;
+  std::vector<std::string> known_;
+};
+
+void read_unit(Section& section, ComputeUnit& unit) {
+  section.number("clock_mhz", unit.clock_mhz, 0.001, 1e6, true);
+  if (const auto found = section.find("macs_per_cycle", true)) {
+    Section rates = section.child(*found, "macs_per_cycle");
+    auto& [f32, int8, int16] = unit.macs_per_cycle;
+    rates.number("int8", int8, 1e-6, 1e9, true);
+    int16 = int8 / 4;
+    f32 = std::min(int8 / 4, 4.0);
+    rates.number("int16", int16, 1e-6, 1e9);
+    rates.number("f32", f32, 1e-6, 1e9);
+    rates.finish();
+  }
+  if (const auto found = section.find("matrix")) {
+    Section matrix = section.child(*found, "matrix");
+    matrix.number("depth", unit.matrix_depth, 1, 65536, true);
+    matrix.number("columns", unit.matrix_columns, 1, 65536, true);
+    matrix.finish();
+  }
+  section.number("vector_bytes", unit.vector_bytes, 0.01, 65536);
+  section.number("efficiency", unit.efficiency, 0.001, 1);
+  section.number("layer_cycles", unit.layer_cycles, 0, 1e9);
+  section.number("tile_cycles", unit.tile_cycles, 0, 1e9);
+}
+
+void read_memories(Section& file, Target& target) {
+  const auto list = file.find("memories", true);
+  if (!list) return;
+  if (!list->IsSequence() || list->size() == 0 || list->size() > 8) {
+    return file.complain(*list, "memories", "must list from 1 to 8 memories, the nearest first");
+  }
+  for (const YAML::Node& entry : *list) {
+    Section section = file.child(entry, text("memories[", target.memories.size(), "]"));
+    Target::Memory& memory = target.memories.emplace_back();
+    section.word("name", memory.name, true);
+    section.size("size", memory.size);
+    section.number("bytes_per_cycle", memory.bytes_per_cycle, 1e-6, 1e9, true);
+    section.finish();
+  }
+}
+
+void read_application_core(Section& file, Target& target) {
+  target.application_core = ComputeUnit{.macs_per_cycle = {2, 4, 2}};
+  const auto found = file.find("application_core");
+  if (!found) return;
+  if (normalized(found->Scalar()) == "none" || !found->as<bool>(true)) return target.application_core.reset();
+  if (found->as<bool>(false)) return;
+  Section section = file.child(*found, "application_core");
+  read_unit(section, *target.application_core);
+  section.finish();
+}
+
+}  // namespace
+
+Target parse_target(const std::string& source, const std::string& origin) {
+  check(std::ssize(source) <= largest_file, origin, " is larger than the ", byte_size(largest_file),
+        " that a target file may have");
+  YAML::Node root;
+  try {
+    root = YAML::Load(source);
+  } catch (const YAML::Exception& fault) {
+    fail(origin, ", line ", fault.mark.line + 1, ": ", fault.msg);
+  }
+  check(!root.IsNull(), origin, " is empty");
+  Target target{.text = source};
+  std::vector<std::string> problems;
+  Section file(root, "", problems);
+  file.word("name", target.name, true);
+  file.word("description", target.description, false);
+  read_unit(file, target.unit);
+  read_memories(file, target);
+  if (const auto found = file.find("dma")) {
+    Section dma = file.child(*found, "dma");
+    dma.number("channels", target.dma.channels, 1, 1024);
+    dma.number("dimensions", target.dma.dimensions, 1, 16);
+    dma.number("setup_cycles", target.dma.setup_cycles, 0, 1e9);
+    dma.finish();
+  }
+  file.flag("symmetric_activations", target.symmetric_activations);
+  file.flag("cached", target.cached);
+  read_application_core(file, target);
+  if (const auto found = file.find("assumed"); found && found->IsSequence()) {
+    for (const YAML::Node& key : *found) target.assumed.push_back(key.Scalar());
+  }
+  file.finish();
+  if (!problems.empty()) throw Problems(origin + " is not a valid target", std::move(problems));
+  return target;
+}
+
+std::vector<Target> builtin_targets() {
+  std::vector<Target> targets;
+  for (const char* source : builtin_texts) targets.push_back(parse_target(source, "a built-in target"));
+  return targets;
+}
+
+Target find_target(const std::string& name_or_path) {
+  std::string names;
+  for (const Target& target : builtin_targets()) {
+    if (normalized(target.name) == normalized(name_or_path)) return target;
+    names += target.name + ", ";
+  }
+  check(name_or_path.find_first_of("./") != std::string::npos || ::access(name_or_path.c_str(), F_OK) == 0,
+        "there is no target ", in_quotes(name_or_path), ": name one of ", names, "or a .yaml file");
+  return parse_target(read_text(name_or_path), name_or_path);
+}
+
+}  // namespace lamina::core

@@ -1,0 +1,20 @@
+name: tda4vm
+description: TI TDA4VM, one C7x with its matrix unit
+clock_mhz: 1000
+macs_per_cycle: {int8: 4096, int16: 1024, f32: 16}
+matrix: {depth: 64, columns: 64}
+vector_bytes: 64
+efficiency: 0.4
+layer_cycles: 20000
+tile_cycles: 300
+symmetric_activations: true
+memories:
+  - {name: l2, size: 448KiB, bytes_per_cycle: 64}
+  - {name: l3, size: 7968KiB, bytes_per_cycle: 64}
+  - {name: ddr, size: 4GiB, bytes_per_cycle: 17.1}
+dma: {channels: 8, dimensions: 4, setup_cycles: 100}
+application_core:  # Cortex-A72
+  clock_mhz: 2000
+  macs_per_cycle: {int8: 8, int16: 4, f32: 4}
+assumed: [macs_per_cycle.f32, efficiency, layer_cycles, tile_cycles, l3.size, l3.bytes_per_cycle,
+          ddr.size, ddr.bytes_per_cycle, dma.channels, dma.setup_cycles, application_core]
