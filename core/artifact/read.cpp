@@ -94,9 +94,9 @@ class Reader {
               .inner = list(from->inner()),
               .fused = list(from->fused())};
     if (const stored::Epilogue* fused = from->epilogue()) {
-      node.epilogue = Epilogue{read(fused->rounded()), fused->low(),     fused->high(),
-                               fused->lookup(),        fused->residual(), fused->sum_low(),
-                               fused->sum_high()};
+      node.epilogue =
+          Epilogue{read(fused->rounded()), fused->low(),     fused->high(),    fused->lookup(),
+                   fused->residual(),      fused->sum_low(), fused->sum_high()};
     }
     return node;
   }
@@ -165,7 +165,8 @@ class Reader {
     Artifact artifact{{list(from->tensors()), list(from->nodes())}};
     Program& program = artifact.program;
     for (const stored::Io* io : tables(from->inputs())) {
-      artifact.graph.inputs.push_back({read(io->name()), io->tensor(), {}, read(io->preprocessing())});
+      artifact.graph.inputs.push_back(
+          {read(io->name()), io->tensor(), {}, read(io->preprocessing())});
       program.raw_inputs.push_back(io->raw_tensor());
     }
     for (const stored::Io* io : tables(from->outputs())) {
@@ -175,7 +176,10 @@ class Reader {
     check(from->copier() != nullptr, "it has no schedule");
     program.copier = read(from->copier());
     program.steps = list(from->steps());
-    program.plan = {list(from->memories()), {}, list(from->groups()), from->dma_channels(),
+    program.plan = {list(from->memories()),
+                    {},
+                    list(from->groups()),
+                    from->dma_channels(),
                     from->dma_dimensions()};
     for (const stored::Storage* storage : tables(from->storages())) {
       program.storages.push_back(

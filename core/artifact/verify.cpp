@@ -110,8 +110,9 @@ void verify_structure(const Artifact& artifact) {
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     verify_raw(program.raw_outputs[i], graph.outputs[i].tensor, graph);
   }
-  check(program.copier.attributes.empty() && !program.copier.epilogue && program.copier.inner.empty(),
-        "the layer that copies has parameters");
+  check(
+      program.copier.attributes.empty() && !program.copier.epilogue && program.copier.inner.empty(),
+      "the layer that copies has parameters");
   for (const Storage& storage : program.storages) {
     check(storage.bytes == expected_bytes(storage, artifact), "a storage has the wrong size");
   }

@@ -69,7 +69,8 @@ class Writer {
     const auto equalisation = tensor.equalisation ? write(tensor.equalisation) : 0;
     const Bound bound = tensor.bound.value_or(Bound{-1, no_tensor});
     return stored::CreateTensor(out_, name, static_cast<int32_t>(tensor.dtype), shape, quantization,
-                                tensor.is_constant() ? &data : nullptr, bound.axis, bound.source, equalisation);
+                                tensor.is_constant() ? &data : nullptr, bound.axis, bound.source,
+                                equalisation);
   }
 
   Offset<stored::Attribute> write(const Attribute& attribute) {
@@ -104,10 +105,9 @@ class Writer {
 
   Offset<stored::Preprocessing> write(const Preprocessing& p) {
     const auto byte = [](auto value) { return static_cast<uint8_t>(value); };
-    return stored::CreatePreprocessingDirect(out_, &p.mean, &p.scale, byte(p.channels), byte(p.layout),
-                                             byte(p.resize), p.crop_height, p.crop_width,
-                                             byte(p.filter), p.pad_value, byte(p.anchor),
-                                             byte(p.format));
+    return stored::CreatePreprocessingDirect(
+        out_, &p.mean, &p.scale, byte(p.channels), byte(p.layout), byte(p.resize), p.crop_height,
+        p.crop_width, byte(p.filter), p.pad_value, byte(p.anchor), byte(p.format));
   }
 
   template <class Io>
@@ -127,8 +127,9 @@ class Writer {
     for (size_t i = 0; i < program.storages.size(); ++i) {
       const Storage& storage = program.storages[i];
       const Address& address = program.plan.addresses.at(i);
-      offsets.push_back(stored::CreateStorage(out_, static_cast<uint8_t>(storage.kind), storage.index,
-                                              storage.bytes, address.memory, address.offset));
+      offsets.push_back(stored::CreateStorage(out_, static_cast<uint8_t>(storage.kind),
+                                              storage.index, storage.bytes, address.memory,
+                                              address.offset));
     }
     return out_.CreateVector(offsets);
   }
@@ -141,8 +142,8 @@ class Writer {
 
   Offset<stored::Step> write(const Step& step) {
     const auto shape = write(step.shape);
-    return stored::CreateStep(out_, step.node, step.is_copy, static_cast<int32_t>(step.dtype), shape,
-                              list(step.places));
+    return stored::CreateStep(out_, step.node, step.is_copy, static_cast<int32_t>(step.dtype),
+                              shape, list(step.places));
   }
 
   Offset<stored::Stage> write(const Stage& stage) {
@@ -154,7 +155,8 @@ class Writer {
   Offset<stored::Group> write(const Group& group) {
     const auto stages = list(group.stages);
     const auto tile = write(group.tile), loops = write(group.loops);
-    const stored::Buffer scratch = convert(group.scratch), accumulators = convert(group.accumulators);
+    const stored::Buffer scratch = convert(group.scratch),
+                         accumulators = convert(group.accumulators);
     return stored::CreateGroup(out_, stages, tile, loops, group.on_application_core,
                                group.block_offset, group.block_bytes, &scratch, &accumulators);
   }

@@ -47,7 +47,8 @@ bool is_order(const Dims& order, int rank) {
 bool lies_within(const Place& place, const Operand& operand, const Storage& storage) {
   __int128_t lowest = place.offset, highest = place.offset;
   for (int axis = 0; axis < operand.shape.size(); ++axis) {
-    if (place.strides[axis] < -max_tensor_bytes || place.strides[axis] > max_tensor_bytes) return false;
+    if (place.strides[axis] < -max_tensor_bytes || place.strides[axis] > max_tensor_bytes)
+      return false;
     const __int128_t span = __int128_t{operand.shape[axis] - 1} * place.strides[axis];
     (span < 0 ? lowest : highest) += span;
   }
@@ -75,16 +76,19 @@ void verify_place(const BoundStep& bound, const Access& access, const Traits& tr
   check(!operand.is_parameter() && place.strides.size() == rank && is_order(place.order, rank),
         "an operand's place has the wrong axes");
   check(lies_within(place, operand, storage), "an operand reaches outside its storage");
-  check(!access.writes() || (storage.kind != Storage::Kind::constant && storage.kind != Storage::Kind::input),
+  check(!access.writes() ||
+            (storage.kind != Storage::Kind::constant && storage.kind != Storage::Kind::input),
         "it writes to a constant or an input");
   const bool is_row = operand.kind == Operand::Kind::kept || operand.kind == Operand::Kind::table;
   check(!is_row || rank == 0 || (place.strides.back() == 1 && place.order.back() == rank - 1),
         "a table or a kept buffer has gaps");
-  check(!is_needed || (place.order == order_of(*layout) && satisfies(*layout, operand.shape, place.strides)),
+  check(!is_needed ||
+            (place.order == order_of(*layout) && satisfies(*layout, operand.shape, place.strides)),
         "an operand lacks the layout that it needs");
   if (const Tensor* theirs = application_tensor(artifact, storage)) {
-    check(bound.layer.type().traits.service == LAMINA_SERVICE_CONVERT && !is_row && place.offset == 0 &&
-              operand.dtype == theirs->dtype && operand.shape == theirs->shape &&
+    check(bound.layer.type().traits.service == LAMINA_SERVICE_CONVERT && !is_row &&
+              place.offset == 0 && operand.dtype == theirs->dtype &&
+              operand.shape == theirs->shape &&
               access.writes() == (storage.kind != Storage::Kind::input),
           "it may not touch ", in_quotes(theirs->name), " in that way");
   }
@@ -104,7 +108,8 @@ void verify(const BoundStep& bound, const Traits& traits, const Artifact& artifa
 
 }  // namespace
 
-BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry, std::optional<Isa> isa)
+BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
+                           std::optional<Isa> isa)
     : artifact_(artifact), access_counts_(artifact.program.storages.size()) {
   std::vector<std::string> problems;
   steps_.reserve(artifact.program.steps.size());
@@ -115,7 +120,8 @@ BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry, s
       const Traits traits = layer.traits();
       if (isa && problems.empty()) layer.prepare(*isa);
       Dataflow flow = layer.dataflow();
-      steps_.push_back({&step, std::move(layer), std::move(flow), traits.has(LAMINA_TRAIT_IN_PLACE)});
+      steps_.push_back(
+          {&step, std::move(layer), std::move(flow), traits.has(LAMINA_TRAIT_IN_PLACE)});
       verify(steps_.back(), traits, artifact);
     } catch (const Error& fault) {
       if (problems.empty() || problems.back() != fault.what()) problems.emplace_back(fault.what());
@@ -136,7 +142,8 @@ BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry, s
 std::vector<StageId> BoundProgram::stages() const {
   std::vector<StageId> all;
   for (int step = 0; step < std::ssize(steps_); ++step) {
-    for (int pass = 0; pass < std::ssize(steps_[step].flow.passes); ++pass) all.push_back({step, pass});
+    for (int pass = 0; pass < std::ssize(steps_[step].flow.passes); ++pass)
+      all.push_back({step, pass});
   }
   return all;
 }

@@ -139,5 +139,6 @@ lamina_status lamina_run(lamina_context* context) {
 
 lamina_status lamina_output_real_shape(const lamina_context* context, int32_t index,
                                        lamina_shape* shape) {
-  return guarded([&] { given(shape, "shape") = given(context, "context").context.real_shape(index).abi(); });
+  return guarded(
+      [&] { given(shape, "shape") = given(context, "context").context.real_shape(index).abi(); });
 }

@@ -14,7 +14,8 @@ constexpr int most_threads = 1024;
 constexpr int64_t largest_stride = int64_t{1} << 40;
 
 const lamina_io& io_at(const std::vector<lamina_io>& ios, int index, const char* kind) {
-  check(index >= 0 && index < std::ssize(ios), "there is no ", kind, " ", index, ": the model has ", ios.size());
+  check(index >= 0 && index < std::ssize(ios), "there is no ", kind, " ", index, ": the model has ",
+        ios.size());
   return ios[index];
 }
 
@@ -24,13 +25,15 @@ Dims element_strides(const lamina_io& io, DType dtype, const int64_t* strides, b
   for (int axis = 0; strides != nullptr && axis < shape.size(); ++axis) {
     if (shape[axis] <= 1) continue;
     const int64_t stride = strides[axis];
-    const char* fault = stride % size_of(dtype) != 0 ? "which is no multiple of an element's size"
-                        : stride <= 0 && !is_input   ? "but an output's must be positive"
-                        : stride > largest_stride / shape[axis] || stride < -largest_stride / shape[axis]
-                            ? "which spans more than 1 TiB"
-                            : nullptr;
+    const char* fault =
+        stride % size_of(dtype) != 0 ? "which is no multiple of an element's size"
+        : stride <= 0 && !is_input   ? "but an output's must be positive"
+        : stride > largest_stride / shape[axis] || stride < -largest_stride / shape[axis]
+            ? "which spans more than 1 TiB"
+            : nullptr;
     if (fault != nullptr) {
-      fail("axis ", axis, " of ", in_quotes(io.name), " has a stride of ", stride, " bytes, ", fault);
+      fail("axis ", axis, " of ", in_quotes(io.name), " has a stride of ", stride, " bytes, ",
+           fault);
     }
     result[axis] = stride / size_of(dtype);
   }
@@ -43,19 +46,20 @@ Context::Context(std::shared_ptr<const Model> model, int threads)
     : model_(std::move(model)),
       is_input_bound_(model_->inputs().size()),
       threads_(threads == 0 ? available_cores() : threads) {
-  check(threads >= 0 && threads <= most_threads, "the number of threads must be from 0 to ", most_threads,
-        ", not ", threads);
+  check(threads >= 0 && threads <= most_threads, "the number of threads must be from 0 to ",
+        most_threads, ", not ", threads);
   host_ = std::make_unique<HostPort>(threads_);
   const BoundProgram& program = model_->program();
   const std::lock_guard lock(program.hook_mutex());
-  executor_ = std::make_unique<Executor>(program, plan_for_host(program, threads_, host_cache_bytes()),
-                                         host_->port());
+  executor_ = std::make_unique<Executor>(
+      program, plan_for_host(program, threads_, host_cache_bytes()), host_->port());
 }
 
 Context::Context(std::shared_ptr<const Model> model, const lamina_port& port)
     : model_(std::move(model)), is_input_bound_(model_->inputs().size()) {
   if (model_->kernels() != Model::Kernels::portable) {
-    model_ = std::make_shared<Model>(model_->artifact(), model_->registry(), Model::Kernels::portable);
+    model_ =
+        std::make_shared<Model>(model_->artifact(), model_->registry(), Model::Kernels::portable);
   }
   const std::lock_guard lock(model_->program().hook_mutex());
   executor_ = std::make_unique<Executor>(model_->program(), model_->artifact().program.plan, port);
@@ -67,7 +71,8 @@ const Plan& Context::plan() const { return executor_->plan(); }
 
 void Context::bind(Kind kind, int index, const void* data, const int64_t* strides) {
   const bool is_input = kind == Kind::input;
-  const lamina_io& io = is_input ? io_at(model_->inputs(), index, "input") : io_at(model_->outputs(), index, "output");
+  const lamina_io& io = is_input ? io_at(model_->inputs(), index, "input")
+                                 : io_at(model_->outputs(), index, "output");
   const DType dtype{kind == Kind::raw_output ? io.raw_dtype : io.dtype};
   if (dtype == DType::unknown) fail("output ", in_quotes(io.name), " has no integers behind it");
   if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) != 0) {
@@ -80,7 +85,8 @@ void Context::bind(Kind kind, int index, const void* data, const int64_t* stride
     for (int axis = 0; axis < steps.size(); ++axis) {
       (steps[axis] < 0 ? lowest : highest) += (io.shape.dims[axis] - 1) * steps[axis];
     }
-    executor_->share(first + lowest * size_of(dtype), (highest - lowest + 1) * size_of(dtype), !is_input);
+    executor_->share(first + lowest * size_of(dtype), (highest - lowest + 1) * size_of(dtype),
+                     !is_input);
   }
   executor_->bind(kind, index, first, steps);
   if (is_input) is_input_bound_[index] = data != nullptr;
@@ -107,12 +113,14 @@ Dims Context::real_shape(int output) const {
   Dims shape = io_at(model_->outputs(), output, "output").shape;
   const Graph& graph = model_->artifact().graph;
   if (const std::optional<Bound>& bound = graph[graph.outputs[output].tensor].bound) {
-    shape[bound->axis] = std::clamp<int64_t>(executor_->real_extent(bound->source), 0, shape[bound->axis]);
+    shape[bound->axis] =
+        std::clamp<int64_t>(executor_->real_extent(bound->source), 0, shape[bound->axis]);
   }
   return shape;
 }
 
-std::vector<Array> Context::run(std::span<const Array> inputs, bool raw, const Recording& recording) {
+std::vector<Array> Context::run(std::span<const Array> inputs, bool raw,
+                                const Recording& recording) {
   check_inputs(model_->artifact().graph, inputs);
   struct Unbind {
     ~Unbind() {

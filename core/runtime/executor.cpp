@@ -11,7 +11,8 @@ namespace {
 bool is_wanted(const LoadedGroup& group) {
   const GroupGeometry::Member& last = group.geometry.members().back();
   for (int slot = last.first_slot; slot < last.end_slot; ++slot) {
-    if (group.geometry.slots()[slot].access->writes() && group.routes[slot].data == nullptr) return false;
+    if (group.geometry.slots()[slot].access->writes() && group.routes[slot].data == nullptr)
+      return false;
   }
   return true;
 }
@@ -26,8 +27,10 @@ Executor::Executor(const BoundProgram& program, Plan plan, const lamina_port& po
   check(port.memory != nullptr && port.start != nullptr && port.wait != nullptr,
         "a port needs `memory`, `start` and `wait`");
   for (const MemoryUse& memory : plan_.memories) {
-    void* data = port.memory(port.context, static_cast<int32_t>(memories_.size()), memory.arena_bytes);
-    check(data != nullptr, "the port does not have ", memory.arena_bytes, " bytes of ", memory.name);
+    void* data =
+        port.memory(port.context, static_cast<int32_t>(memories_.size()), memory.arena_bytes);
+    check(data != nullptr, "the port does not have ", memory.arena_bytes, " bytes of ",
+          memory.name);
     memories_.push_back(static_cast<std::byte*>(data));
   }
   for (const Group& group : plan_.groups) load(group);
@@ -50,21 +53,25 @@ void Executor::load(const Group& group) {
     if (has_work(*member.pass, tiling.boxes[index].largest)) {
       call.scratch = member.bound->layer.scratch(member.id.pass, tiling.boxes[index].largest);
     }
-    for (const lamina_tile_buffer& buffer : call.scratch) call.scratch_bytes.push_back(buffer.bytes);
+    for (const lamina_tile_buffer& buffer : call.scratch)
+      call.scratch_bytes.push_back(buffer.bytes);
     call.real_extent = &unused_extent_;
     for (const TensorId id : member.bound->layer.node().outputs) {
       const bool is_real = !member.bound->step->is_copy && id != no_tensor;
-      if (is_real && graph[id].bound && graph[id].bound->source == id) call.real_extent = &real_extents_[id];
+      if (is_real && graph[id].bound && graph[id].bound->source == id)
+        call.real_extent = &real_extents_[id];
     }
     for (int i = member.first_slot; i < member.end_slot; ++i) {
       const GroupGeometry::Slot& slot = geometry.slots()[i];
-      loaded.routes.push_back(route(slot, group.stages[index].buffers[i - member.first_slot], group));
+      loaded.routes.push_back(
+          route(slot, group.stages[index].buffers[i - member.first_slot], group));
       if (slot.operand->kind == Operand::Kind::kept && slot.access->writes()) {
         call.written_kept |= 1U << (slot.operand->index % 32);
       }
       if (slot.place->storage == Place::none) continue;
       const Storage& storage = program_.storages()[slot.place->storage];
-      if (storage.kind >= Storage::Kind::input) connections_.push_back({&storage, &loaded.routes.back()});
+      if (storage.kind >= Storage::Kind::input)
+        connections_.push_back({&storage, &loaded.routes.back()});
     }
   }
   while (std::ssize(walkers_) < group.workers) walkers_.emplace_back(port_, plan_);
@@ -118,7 +125,8 @@ void Executor::find_lifetimes() {
 
 void Executor::share(const std::byte* data, int64_t bytes, bool writable) const {
   lamina_error error{};
-  check(port_.share == nullptr || port_.share(port_.context, data, bytes, writable, &error) == LAMINA_OK,
+  check(port_.share == nullptr ||
+            port_.share(port_.context, data, bytes, writable, &error) == LAMINA_OK,
         error.text);
 }
 
@@ -139,7 +147,8 @@ void Executor::run(const Recording& recording) {
   for (size_t i = 0; i < groups_.size(); ++i) {
     const auto tell = [&](std::vector<Span> Lifetimes::*spans, bool live) {
       if (lifetimes_.empty()) return;
-      for (const Span& span : lifetimes_[i].*spans) port_.lifetime(port_.context, span.data, span.bytes, live);
+      for (const Span& span : lifetimes_[i].*spans)
+        port_.lifetime(port_.context, span.data, span.bytes, live);
     };
     tell(&Lifetimes::begin, true);
     if (is_wanted(groups_[i])) run_group(groups_[i], recording);
@@ -153,7 +162,8 @@ void Executor::run_group(const LoadedGroup& group, const Recording& recording) {
   if (workers == 1) return walkers_[0].walk(group, 0, recording);
   // Workers compute the halos of a handover twice, so they must not record it at the same time.
   if (recording.trace != nullptr) {
-    for (int worker = 0; worker < workers; ++worker) walkers_[worker].walk(group, worker, recording);
+    for (int worker = 0; worker < workers; ++worker)
+      walkers_[worker].walk(group, worker, recording);
     return;
   }
   auto work = [&](int worker) {
@@ -163,7 +173,9 @@ void Executor::run_group(const LoadedGroup& group, const Recording& recording) {
       walkers_[worker].failure = std::current_exception();
     }
   };
-  const auto call = [](void* argument, int32_t worker) { (*static_cast<decltype(work)*>(argument))(worker); };
+  const auto call = [](void* argument, int32_t worker) {
+    (*static_cast<decltype(work)*>(argument))(worker);
+  };
   port_.parallel(port_.context, workers, call, &work);
   std::exception_ptr failure;
   for (int worker = 0; worker < workers; ++worker) {

@@ -37,7 +37,8 @@ class Executor {
   };
 
   void load(const Group& group);
-  LoadedGroup::Route route(const GroupGeometry::Slot& slot, const Buffer& buffer, const Group& group);
+  LoadedGroup::Route route(const GroupGeometry::Slot& slot, const Buffer& buffer,
+                           const Group& group);
   void find_lifetimes();
   void run_group(const LoadedGroup& group, const Recording& recording);
   void begin_recording(const Recording& recording);

@@ -14,16 +14,16 @@ bool is_same_tensor(const GroupGeometry::Slot& a, const GroupGeometry::Slot& b) 
   const Dims a_strides = dense_strides(shape, a.place->order);
   const Dims b_strides = dense_strides(shape, b.place->order);
   for (int axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1 && (a.place->strides[axis] != b.place->strides[axis] ||
-                            a_strides[axis] != b_strides[axis])) {
+    if (shape[axis] > 1 &&
+        (a.place->strides[axis] != b.place->strides[axis] || a_strides[axis] != b_strides[axis])) {
       return false;
     }
   }
   return true;
 }
 
-// The least box of the pass that writes all of `wanted`. Only a parallel axis that exactly one of the
-// tensor's axes copies is narrowed.
+// The least box of the pass that writes all of `wanted`. Only a parallel axis that exactly one of
+// the tensor's axes copies is narrowed.
 Box box_for(const Pass& pass, const Access& written, const Box& wanted) {
   Box box = Box::whole(pass.extent);
   std::array<int, max_rank> followers{};
@@ -32,7 +32,8 @@ Box box_for(const Pass& pass, const Access& written, const Box& wanted) {
   }
   for (int axis = 0; axis < wanted.extent.size(); ++axis) {
     const int along = written.axes[axis].axis;
-    if (written.axes[axis].kind != LAMINA_MAP_SAME || followers[along] > 1 || !pass.is_parallel(along)) {
+    if (written.axes[axis].kind != LAMINA_MAP_SAME || followers[along] > 1 ||
+        !pass.is_parallel(along)) {
       continue;
     }
     const int64_t granule = pass.granule[along];
@@ -61,7 +62,8 @@ std::optional<GroupGeometry> GroupGeometry::link(const BoundProgram& program,
       group.slots_.push_back({member, &access, &bound.flow.operands[access.operand],
                               &bound.step->places[access.operand]});
     }
-    group.members_.push_back({id, &bound, &pass, first_slot, static_cast<int>(group.slots_.size())});
+    group.members_.push_back(
+        {id, &bound, &pass, first_slot, static_cast<int>(group.slots_.size())});
   }
   for (int member = 0; member + 1 < std::ssize(stages); ++member) {
     if (!group.link_handover(member, program)) return std::nullopt;
@@ -79,7 +81,8 @@ bool GroupGeometry::link_handover(int index, const BoundProgram& program) {
   if (member.handover < 0) return false;
   Slot& written = slots_[member.handover];
   const int storage = written.place->storage;
-  if (program.storages()[storage].kind != Storage::Kind::arena || program.access_count(storage) != 2) {
+  if (program.storages()[storage].kind != Storage::Kind::arena ||
+      program.access_count(storage) != 2) {
     return false;
   }
   for (int slot = member.end_slot; slot < std::ssize(slots_); ++slot) {

@@ -95,8 +95,8 @@ Group tile_for_host(const GroupGeometry& geometry, int threads, int64_t cache_by
 }
 
 // Cuts a stored group after each member whose result fits the cache whole.
-void add_groups(std::vector<GroupGeometry>& groups, const BoundProgram& program, const Group& stored,
-                int64_t fitting_bytes) {
+void add_groups(std::vector<GroupGeometry>& groups, const BoundProgram& program,
+                const Group& stored, int64_t fitting_bytes) {
   const std::vector<StageId> ids = stage_ids(stored);
   const GroupGeometry whole = GroupGeometry::link(program, ids).value();
   size_t first = 0;
@@ -127,7 +127,8 @@ Plan plan_for_host(const BoundProgram& program, int threads, int64_t cache_bytes
   std::vector<Allocation> allocations = find_allocations(program, geometries);
   const size_t first_block = allocations.size();
   for (int time = 0; time < std::ssize(geometries); ++time) {
-    const Group& group = plan.groups.emplace_back(tile_for_host(geometries[time], threads, cache_bytes));
+    const Group& group =
+        plan.groups.emplace_back(tile_for_host(geometries[time], threads, cache_bytes));
     allocations.push_back({time, time, group.block_bytes * group.workers});
   }
   const int64_t bytes = pack(allocations);

@@ -12,8 +12,8 @@ namespace lamina::core {
 // The cores that this process may use.
 int available_cores();
 
-// Workers that meet in well under a microsecond while a model runs, and sleep when none does. Worker
-// w is always the same thread, so what it wrote in one layer is in its cache for the next.
+// Workers that meet in well under a microsecond while a model runs, and sleep when none does.
+// Worker w is always the same thread, so what it wrote in one layer is in its cache for the next.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);

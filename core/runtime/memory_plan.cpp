@@ -23,8 +23,9 @@ bool coincide(const Slot& read, const Slot& written) {
   }
   for (int axis = 0; axis < read.operand->shape.size(); ++axis) {
     const lamina_axis_map &from = read.access->axes[axis], &to = written.access->axes[axis];
-    const bool same_map = from.kind == to.kind && (from.kind == LAMINA_MAP_WHOLE ||
-                                                   (from.kind == LAMINA_MAP_SAME && from.axis == to.axis));
+    const bool same_map =
+        from.kind == to.kind &&
+        (from.kind == LAMINA_MAP_WHOLE || (from.kind == LAMINA_MAP_SAME && from.axis == to.axis));
     if (read.operand->shape[axis] > 1 &&
         (!same_map || read.place->strides[axis] != written.place->strides[axis])) {
       return false;

@@ -14,14 +14,17 @@ struct Allocation {
   std::vector<int> storages;  // Several, where layers work in place. None for a group's tiles.
   int64_t offset = 0;
 
-  bool overlaps(const Allocation& other) const { return first <= other.last && other.first <= last; }
+  bool overlaps(const Allocation& other) const {
+    return first <= other.last && other.first <= last;
+  }
 };
 
 // One for each tensor of the arena that exists whole, in the order of their first use.
 std::vector<Allocation> find_allocations(const BoundProgram& program,
                                          std::span<const GroupGeometry> groups);
 
-// Sets the offsets so that allocations which overlap in time do not in memory. Returns the bytes taken.
+// Sets the offsets so that allocations which overlap in time do not in memory. Returns the bytes
+// taken.
 int64_t pack(std::span<Allocation> allocations);
 
 // What no packing can go below.

@@ -12,9 +12,11 @@ std::vector<lamina_io> describe(const std::vector<Io>& ios, const std::vector<Te
   std::vector<lamina_io> all;
   for (size_t i = 0; i < ios.size(); ++i) {
     const Tensor& tensor = graph[ios[i].tensor];
-    lamina_io io{sizeof io, ios[i].name.c_str(), static_cast<lamina_dtype>(tensor.dtype), tensor.shape.abi()};
+    lamina_io io{sizeof io, ios[i].name.c_str(), static_cast<lamina_dtype>(tensor.dtype),
+                 tensor.shape.abi()};
     const Dims strides = dense_strides(tensor.shape);
-    for (int axis = 0; axis < strides.size(); ++axis) io.strides[axis] = strides[axis] * size_of(tensor.dtype);
+    for (int axis = 0; axis < strides.size(); ++axis)
+      io.strides[axis] = strides[axis] * size_of(tensor.dtype);
     io.bytes = tensor.bytes();
     if (raw[i] != no_tensor) {
       io.raw_dtype = static_cast<lamina_dtype>(graph[raw[i]].dtype);

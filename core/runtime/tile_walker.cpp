@@ -16,11 +16,13 @@ void grow(std::vector<T>& list, size_t size) {
   if (list.size() < size) list.resize(size);
 }
 
-bool is_empty(const Dims& extent) { return std::find(extent.begin(), extent.end(), 0) != extent.end(); }
+bool is_empty(const Dims& extent) {
+  return std::find(extent.begin(), extent.end(), 0) != extent.end();
+}
 
 // The address of a region within a box that lies at `data`.
-std::byte* address_of(const Region& region, const Dims* origin, std::byte* data, const Dims& strides,
-                      DType dtype) {
+std::byte* address_of(const Region& region, const Dims* origin, std::byte* data,
+                      const Dims& strides, DType dtype) {
   if (is_empty(region.extent)) return data;
   const int64_t skipped = origin == nullptr ? 0 : dot(*origin, strides.begin());
   return data + (dot(region.begin, strides.begin()) - skipped) * size_of(dtype);
@@ -147,7 +149,8 @@ void TileWalker::compute(int index, const Position& position, const Position* ne
 
   for (int slot = member.first_slot; slot < member.end_slot; ++slot) {
     if (!slots[slot].access->writes()) continue;
-    const bool is_complete = next == nullptr || next->uses[slot].has_moved || slot == member.handover;
+    const bool is_complete =
+        next == nullptr || next->uses[slot].has_moved || slot == member.handover;
     if (is_complete && recording_->trace != nullptr) record(slot, position);
     if (is_complete && slot != member.handover && group_->routes[slot].buffer.copies > 0) {
       transfer(slot, position);
@@ -161,14 +164,17 @@ void TileWalker::bind(int index, const Position& position) {
   const Region& region = position.tile.regions[index];
   const DType dtype = slot.operand->dtype;
   if (route.buffer.copies > 0) {
-    frame_.bind(*slot.access, region, buffer_of(index, position), dense_strides(region.extent, route.order));
+    frame_.bind(*slot.access, region, buffer_of(index, position),
+                dense_strides(region.extent, route.order));
   } else if (slot.is_handover()) {
     const Region& written = position.tile.regions[slot.partner];
-    const Dims strides = with_unit_axes(route.order, slot.operand->shape,
-                                        dense_strides(written.extent, group_->routes[slot.partner].order));
-    frame_.bind(*slot.access, region,
-                address_of(region, &written.begin, buffer_of(slot.partner, position), strides, dtype),
-                strides);
+    const Dims strides =
+        with_unit_axes(route.order, slot.operand->shape,
+                       dense_strides(written.extent, group_->routes[slot.partner].order));
+    frame_.bind(
+        *slot.access, region,
+        address_of(region, &written.begin, buffer_of(slot.partner, position), strides, dtype),
+        strides);
   } else {
     std::byte* data = address_of(region, nullptr, route.data, route.strides, dtype);
     frame_.bind(*slot.access, region, route.is_addressable ? data : nullptr, route.strides);
@@ -196,15 +202,23 @@ void TileWalker::run_kernel(int index) {
     const auto run = [](const lamina_job* job, lamina_error* error) {
       return guarded(error, [&] { static_cast<TileFrame*>(job->runner)->run(); });
     };
-    const lamina_job job{sizeof job, member.id.step, member.bound->layer.node().name.c_str(), &tile,
-                         call.scratch_bytes.data(), tile.accumulators ? group.accumulators.bytes : 0,
-                         call.written_kept, group.on_application_core, run, &frame_};
+    const lamina_job job{sizeof job,
+                         member.id.step,
+                         member.bound->layer.node().name.c_str(),
+                         &tile,
+                         call.scratch_bytes.data(),
+                         tile.accumulators ? group.accumulators.bytes : 0,
+                         call.written_kept,
+                         group.on_application_core,
+                         run,
+                         &frame_};
     lamina_error error;
     check_status(port_.compute(port_.context, &job, &error), error);
   }
   if (pending_failure_) std::rethrow_exception(std::exchange(pending_failure_, nullptr));
   if (recording_->seconds != nullptr) {
-    seconds[member.id.step] += std::chrono::duration<double>(Clock::now() - began).count() / group.workers;
+    seconds[member.id.step] +=
+        std::chrono::duration<double>(Clock::now() - began).count() / group.workers;
   }
 }
 
@@ -232,7 +246,8 @@ void TileWalker::claim(int slot, const Position& position) {
   if (port_.lifetime == nullptr) return;
   const int64_t bytes = position.tile.regions[slot].extent.product() *
                         size_of(group_->geometry.slots()[slot].operand->dtype);
-  port_.lifetime(port_.context, buffer_of(slot, position), group_->routes[slot].buffer.bytes, false);
+  port_.lifetime(port_.context, buffer_of(slot, position), group_->routes[slot].buffer.bytes,
+                 false);
   port_.lifetime(port_.context, buffer_of(slot, position), bytes, true);
 }
 
@@ -248,9 +263,9 @@ void TileWalker::transfer(int index, const Position& position) {
   const Dims near_strides = dense_strides(region.extent, route.order);
   std::byte* near = buffer_of(index, position);
   std::byte* far = address_of(region, nullptr, route.data, route.strides, slot.operand->dtype);
-  lamina_transfer copy =
-      describe_transfer(region.extent, size_of(slot.operand->dtype), is_store ? near_strides : route.strides,
-                        is_store ? route.strides : near_strides);
+  lamina_transfer copy = describe_transfer(region.extent, size_of(slot.operand->dtype),
+                                           is_store ? near_strides : route.strides,
+                                           is_store ? route.strides : near_strides);
   copy.source = is_store ? near : far;
   copy.destination = is_store ? far : near;
   tickets_[index][position.uses[index].copy] = start(index % plan_.dma_channels, copy);
@@ -290,7 +305,8 @@ lamina_status TileWalker::start_fetch(void* self, const lamina_fetch* request, i
     const int rank = walker.frame_.check_fetch(fetch).rank;
     const GroupGeometry& geometry = walker.group_->geometry;
     int slot = geometry.members()[walker.member_].first_slot;
-    while (!geometry.slots()[slot].is_fetched() || geometry.slots()[slot].operand->index != fetch.input) {
+    while (!geometry.slots()[slot].is_fetched() ||
+           geometry.slots()[slot].operand->index != fetch.input) {
       ++slot;
     }
     const LoadedGroup::Route& route = walker.group_->routes[slot];
@@ -298,8 +314,8 @@ lamina_status TileWalker::start_fetch(void* self, const lamina_fetch* request, i
     const Region region{{Dims::of(fetch.region.begin, rank), Dims::of(fetch.region.extent, rank)}};
     // Waiting for an empty fetch must still complete the earlier ones.
     if (!is_empty(region.extent)) {
-      lamina_transfer copy =
-          describe_transfer(region.extent, size_of(dtype), route.strides, Dims::of(fetch.stride, rank));
+      lamina_transfer copy = describe_transfer(region.extent, size_of(dtype), route.strides,
+                                               Dims::of(fetch.stride, rank));
       copy.source = address_of(region, nullptr, route.data, route.strides, dtype);
       copy.destination = fetch.destination;
       walker.last_fetch_ = walker.start(walker.plan_.dma_channels - 1, copy);

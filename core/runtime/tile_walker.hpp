@@ -34,9 +34,9 @@ struct LoadedGroup {
   std::vector<Call> calls;    // By member.
 };
 
-// Takes one worker through its share of a group's tiles. While a kernel runs, the operands of the next
-// tile come in and the results of the last go out; an operand that has not moved is not transferred
-// again, and a member whose box has not moved is not computed again.
+// Takes one worker through its share of a group's tiles. While a kernel runs, the operands of the
+// next tile come in and the results of the last go out; an operand that has not moved is not
+// transferred again, and a member whose box has not moved is not computed again.
 class alignas(128) TileWalker {
  public:
   TileWalker(const lamina_port& port, const Plan& plan) : port_(port), plan_(plan) {}

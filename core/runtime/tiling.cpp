@@ -43,7 +43,8 @@ void check_handovers(const GroupGeometry& group, const GroupGeometry::Tile& tile
     if (read.extent.product() == 0) continue;
     for (int axis = 0; axis < read.extent.size(); ++axis) {
       if (read.begin[axis] >= written.begin[axis] && read.end(axis) <= written.end(axis)) continue;
-      member.bound->layer.blame("dataflow", text("its tiles do not cover axis ", axis, " of its output"));
+      member.bound->layer.blame("dataflow",
+                                text("its tiles do not cover axis ", axis, " of its output"));
     }
   }
 }
@@ -142,15 +143,15 @@ Group Tiler::lay_out(const Tiling& tiling, const std::vector<bool>& staged,
     for (int i = member.first_slot; i < member.end_slot; ++i) {
       const Footprint& region = tiling.regions[i];
       const int64_t bytes = region.largest.product() * size_of(group_.slots()[i].operand->dtype);
-      const int copies = i == member.handover ? 1
-                         : !staged[i]         ? 0
+      const int copies = i == member.handover                       ? 1
+                         : !staged[i]                               ? 0
                          : double_buffered && region.varies_on != 0 ? 2
                                                                     : 1;
       stage.buffers.push_back(copies == 0 ? Buffer{} : take(bytes, copies));
     }
     if (!has_work(*member.pass, tiling.boxes[index].largest)) continue;
-    scratch = std::max(
-        scratch, scratch_bytes(member.bound->layer.scratch(member.id.pass, tiling.boxes[index].largest)));
+    scratch = std::max(scratch, scratch_bytes(member.bound->layer.scratch(
+                                    member.id.pass, tiling.boxes[index].largest)));
   }
   group.scratch = take(scratch, 1);
   if (tiling.splits_reduction(group_.space())) {

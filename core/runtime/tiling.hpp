@@ -14,7 +14,7 @@ inline constexpr int64_t most_tiles_per_group = int64_t{1} << 26;
 // Of a member's boxes or a slot's regions, over all tiles.
 struct Footprint {
   Dims largest;
-  double fill = 1;        // The mean size, as a share of the largest.
+  double fill = 1;         // The mean size, as a share of the largest.
   unsigned varies_on = 0;  // The loop's axes along which it moves, as bits.
 };
 
@@ -41,7 +41,8 @@ class Tiler {
   // The smallest legal extent that covers the axis in `count` tiles.
   int64_t extent_for(int axis, int64_t count) const;
 
-  // Gives a buffer to each handover, to the slots that are `staged`, and to scratch and accumulators.
+  // Gives a buffer to each handover, to the slots that are `staged`, and to scratch and
+  // accumulators.
   Group lay_out(const Tiling& tiling, const std::vector<bool>& staged, bool double_buffered) const;
 
  private:

@@ -20,7 +20,8 @@ lamina_transfer describe_transfer(const Dims& extent, int64_t element_bytes,
   for (int axis = 0; axis < extent.size(); ++axis) {
     if (extent[axis] == 1) continue;
     insert(1, count++,
-           {extent[axis], source_strides[axis] * element_bytes, destination_strides[axis] * element_bytes},
+           {extent[axis], source_strides[axis] * element_bytes,
+            destination_strides[axis] * element_bytes},
            [](const Loop& a, const Loop& b) { return a.destination < b.destination; });
   }
 

@@ -7,8 +7,9 @@
 
 namespace lamina::core {
 
-// The copy of a box, with its axes joined as far as both sides allow and the longest loops innermost.
-// Strides are in elements. It has no addresses yet, and may have more dimensions than a DMA engine.
+// The copy of a box, with its axes joined as far as both sides allow and the longest loops
+// innermost. Strides are in elements. It has no addresses yet, and may have more dimensions than a
+// DMA engine.
 lamina_transfer describe_transfer(const Dims& extent, int64_t element_bytes,
                                   const Dims& source_strides, const Dims& destination_strides);
 
@@ -23,12 +24,14 @@ void for_each_descriptor(const lamina_transfer& transfer, int dimensions, Visit&
   lamina_transfer part = transfer;
   part.dimensions = std::min(transfer.dimensions, dimensions);
   const int inner = part.dimensions;
-  for_each_index(Dims::of(transfer.count + inner, transfer.dimensions - inner), [&](const Dims& at) {
-    part.source = static_cast<const char*>(transfer.source) + dot(at, transfer.source_pitch + inner);
-    part.destination =
-        static_cast<char*>(transfer.destination) + dot(at, transfer.destination_pitch + inner);
-    visit(static_cast<const lamina_transfer&>(part));
-  });
+  for_each_index(
+      Dims::of(transfer.count + inner, transfer.dimensions - inner), [&](const Dims& at) {
+        part.source =
+            static_cast<const char*>(transfer.source) + dot(at, transfer.source_pitch + inner);
+        part.destination =
+            static_cast<char*>(transfer.destination) + dot(at, transfer.destination_pitch + inner);
+        visit(static_cast<const lamina_transfer&>(part));
+      });
 }
 
 // Does it on this thread.

@@ -28,10 +28,11 @@ void verify_blocks(const Group& group, const GroupGeometry& geometry, const Boun
                    memory.arena_bytes - LAMINA_OVERREAD_BYTES),
          "tile buffers lie outside ", memory.name);
   const auto verify_buffer = [&](const Buffer& buffer) {
-    expect(buffer.copies <= 2 && buffer.bytes % alignment == 0 &&
-               is_within(buffer.offset, buffer.bytes, std::max(buffer.copies, 1), group.block_bytes) &&
-               buffer.copies >= 0,
-           "a buffer lies outside its group's block");
+    expect(
+        buffer.copies <= 2 && buffer.bytes % alignment == 0 &&
+            is_within(buffer.offset, buffer.bytes, std::max(buffer.copies, 1), group.block_bytes) &&
+            buffer.copies >= 0,
+        "a buffer lies outside its group's block");
   };
   verify_buffer(group.scratch);
   verify_buffer(group.accumulators);
@@ -118,7 +119,8 @@ void verify_tiles(const BoundProgram& program, const Plan& plan) {
     for (size_t stage = 0; stage < group.stages.size(); ++stage) {
       for (size_t i = 0; i < group.stages[stage].buffers.size(); ++i) {
         const Buffer& buffer = group.stages[stage].buffers[i];
-        fits = fits && (buffer.copies == 0 || needed.stages[stage].buffers[i].bytes <= buffer.bytes);
+        fits =
+            fits && (buffer.copies == 0 || needed.stages[stage].buffers[i].bytes <= buffer.bytes);
       }
     }
     expect(fits, "the tiles of ", geometry.members().back().bound->layer.node().describe(),

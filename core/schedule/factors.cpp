@@ -29,7 +29,8 @@ std::vector<int64_t> place_values(const std::vector<Factor>& factors) {
 
 Factors Factors::of(const Dims& shape, const Dims& strides, int64_t offset) {
   Factors result{offset};
-  for (int axis = 0; axis < shape.size(); ++axis) append(result.factors, {shape[axis], strides[axis]});
+  for (int axis = 0; axis < shape.size(); ++axis)
+    append(result.factors, {shape[axis], strides[axis]});
   return result;
 }
 

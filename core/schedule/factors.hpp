@@ -1,6 +1,6 @@
-// Where each element of a tensor lies, whatever its shape. Count through the factors like an odometer:
-// the n-th count gives the address of the n-th element in row-major order. A reshape changes nothing
-// here, and other views compose, so a chain of them costs one copy at most.
+// Where each element of a tensor lies, whatever its shape. Count through the factors like an
+// odometer: the n-th count gives the address of the n-th element in row-major order. A reshape
+// changes nothing here, and other views compose, so a chain of them costs one copy at most.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,8 @@ struct Factors {
   };
 
   int64_t offset = 0;
-  std::vector<Factor> factors;  // The last counts fastest. None has extent 1, and none could be joined.
+  std::vector<Factor>
+      factors;  // The last counts fastest. None has extent 1, and none could be joined.
 
   // Not for an empty tensor.
   static Factors of(const Dims& shape, const Dims& strides, int64_t offset = 0);

@@ -26,7 +26,8 @@ std::vector<NodeFacts> gather_facts(const Graph& graph, const Registry& registry
   for (const Node& node : graph.nodes) {
     const Layer layer = registry.create(graph, node);
     NodeFacts& facts = all.emplace_back(NodeFacts{layer.traits(), layer.dataflow()});
-    facts.converts = layer.type().traits.service == LAMINA_SERVICE_CONVERT && facts.traits.layouts.empty();
+    facts.converts =
+        layer.type().traits.service == LAMINA_SERVICE_CONVERT && facts.traits.layouts.empty();
     facts.is_view = facts.traits.is_view && keeps_values(graph, node, 1);
     facts.is_concatenation = !facts.is_view && facts.traits.has(LAMINA_TRAIT_CONCATENATION) &&
                              keeps_values(graph, node, node.inputs.size());

@@ -28,9 +28,12 @@ struct Home {
 
 // The order in which the axes lie. One that is broadcast counts as outermost.
 Dims order_by(const Dims& strides) {
-  const auto pitch = [&](int64_t axis) { return static_cast<uint64_t>(std::abs(strides[axis])) - 1; };
+  const auto pitch = [&](int64_t axis) {
+    return static_cast<uint64_t>(std::abs(strides[axis])) - 1;
+  };
   Dims order = Dims::iota(strides.size());
-  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return pitch(a) > pitch(b); });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return pitch(a) > pitch(b); });
   return order;
 }
 
@@ -39,7 +42,8 @@ std::optional<Place> suited(Place place, const Dims& shape, const lamina_layout*
   if (wish == nullptr) return place;
   place.order = order_of(*wish);
   place.strides = with_unit_axes(place.order, shape, place.strides);
-  const bool ascends = std::all_of(place.strides.begin(), place.strides.end(), [](int64_t s) { return s > 0; });
+  const bool ascends =
+      std::all_of(place.strides.begin(), place.strides.end(), [](int64_t s) { return s > 0; });
   if (shape.product() == 0 || (ascends && satisfies(*wish, shape, place.strides))) return place;
   return std::nullopt;
 }
@@ -160,11 +164,13 @@ class Lowering {
     const auto copy_out = [&](TensorId source, Kind kind, int index) {
       const Place from = readable(source, nullptr);
       const Tensor& tensor = graph_[source];
-      add_copy(tensor.dtype, tensor.shape, from, outside_place(add_storage(kind, index, tensor.bytes()), source), -1);
+      add_copy(tensor.dtype, tensor.shape, from,
+               outside_place(add_storage(kind, index, tensor.bytes()), source), -1);
     };
     for (const int index : outputs_of_[id]) {
       if (!is_written_outside(id)) copy_out(id, Kind::output, index);
-      if (program_.raw_outputs[index] != no_tensor) copy_out(program_.raw_outputs[index], Kind::raw_output, index);
+      if (program_.raw_outputs[index] != no_tensor)
+        copy_out(program_.raw_outputs[index], Kind::raw_output, index);
     }
   }
 
@@ -178,7 +184,8 @@ class Lowering {
     }
     const Location target = location_of(to, tensor.shape);
     if (const std::optional<Dims> shape = common_shape(from.factors, target.factors)) {
-      return add_copy(tensor.dtype, *shape, *place_of(from, *shape), *place_of(target, *shape), node_);
+      return add_copy(tensor.dtype, *shape, *place_of(from, *shape), *place_of(target, *shape),
+                      node_);
     }
     // Row-major order has strides for every shape.
     const Place between = new_place(tensor.dtype, tensor.shape, Dims::iota(tensor.shape.size()));
@@ -194,7 +201,8 @@ class Lowering {
       settle(id, outside_place(add_storage(Kind::constant, id, tensor.bytes()), id));
     } else {
       settle(id, new_place(tensor.dtype, tensor.shape, orders_[id]));
-      add_copy(tensor.dtype, tensor.shape, outside_place(input_storages_[id], id), places_[id][0], -1);
+      add_copy(tensor.dtype, tensor.shape, outside_place(input_storages_[id], id), places_[id][0],
+               -1);
     }
     return locations_[id];
   }
@@ -215,11 +223,13 @@ class Lowering {
   // In its concatenation, where the layout allows. Nested ones are placed from the outside in.
   Place writable(TensorId id, const lamina_layout* wish) {
     std::vector<TensorId> nested;
-    for (TensorId at = id; at != no_tensor && places_[at].empty(); at = homes_[at].whole) nested.push_back(at);
+    for (TensorId at = id; at != no_tensor && places_[at].empty(); at = homes_[at].whole)
+      nested.push_back(at);
     for (auto at = nested.rbegin(); at != nested.rend(); ++at) {
       const Tensor& tensor = graph_[*at];
       std::optional<Place> place;
-      if (homes_[*at].whole != no_tensor) place = suited(part_of(homes_[*at]), tensor.shape, *at == id ? wish : nullptr);
+      if (homes_[*at].whole != no_tensor)
+        place = suited(part_of(homes_[*at]), tensor.shape, *at == id ? wish : nullptr);
       const Dims order = *at == id && wish != nullptr ? order_of(*wish) : orders_[*at];
       settle(*at, place ? *place : new_place(tensor.dtype, tensor.shape, order));
     }
@@ -237,7 +247,8 @@ class Lowering {
     for (const TensorId part : node.inputs) {
       if (part == no_tensor || is_empty(part)) continue;
       const Location from = locate(part);
-      if (from != location_of(part_of(home), graph_[part].shape)) copy(graph_[part], from, part_of(home));
+      if (from != location_of(part_of(home), graph_[part].shape))
+        copy(graph_[part], from, part_of(home));
       home.begin += graph_[part].shape[home.axis];
     }
   }
@@ -246,7 +257,8 @@ class Lowering {
   bool alias(const Node& node) {
     const TensorId input = node.inputs[0];
     const Dims& shape = graph_[input].shape;
-    lamina_layout row_major{sizeof row_major, false, 0, LAMINA_LAYOUT_DENSE, shape.size(), {0, 1, 2, 3, 4, 5, 6, 7}};
+    lamina_layout row_major{sizeof row_major,    false,        0,
+                            LAMINA_LAYOUT_DENSE, shape.size(), {0, 1, 2, 3, 4, 5, 6, 7}};
     std::vector<std::pair<TensorId, Location>> results;
     for (const lamina_index_map& map : facts_[node_].traits.index_maps) {
       if (is_empty(node.outputs[map.output])) continue;
@@ -261,7 +273,8 @@ class Lowering {
     }
     for (const auto& [id, location] : results) {
       locations_[id] = location;
-      if (const std::optional<Place> place = place_of(location, graph_[id].shape)) places_[id] = {*place};
+      if (const std::optional<Place> place = place_of(location, graph_[id].shape))
+        places_[id] = {*place};
     }
     return true;
   }
@@ -274,16 +287,20 @@ class Lowering {
     }
     if (operand.is_parameter() || (is_input && !facts.flow.uses_input(operand.index))) return {};
     // A residual is read beside output 0, so it lies alike.
-    const lamina_layout* wish = operand.kind == Operand::Kind::table ? nullptr : facts.traits.find_layout(!is_input, operand.index);
+    const lamina_layout* wish = operand.kind == Operand::Kind::table
+                                    ? nullptr
+                                    : facts.traits.find_layout(!is_input, operand.index);
     if (operand.kind == Operand::Kind::output) {
       if (!is_written_outside(id)) return writable(id, wish);
       return outside_place(add_storage(Kind::output, outputs_of_[id][0], graph_[id].bytes()), id);
     }
-    if (graph_[id].is_constant() && (wish == nullptr || wish->strength == LAMINA_LAYOUT_PREFERRED ||
-                                     satisfies(*wish, operand.shape, dense_strides(operand.shape)))) {
+    if (graph_[id].is_constant() &&
+        (wish == nullptr || wish->strength == LAMINA_LAYOUT_PREFERRED ||
+         satisfies(*wish, operand.shape, dense_strides(operand.shape)))) {
       return {};
     }
-    if (facts.converts && input_storages_[id] != Place::none) return outside_place(input_storages_[id], id);
+    if (facts.converts && input_storages_[id] != Place::none)
+      return outside_place(input_storages_[id], id);
     return readable(id, wish);
   }
 
@@ -301,7 +318,8 @@ class Lowering {
   const std::vector<Dims> orders_;
   // By tensor.
   std::vector<Location> locations_;
-  std::vector<std::vector<Place>> places_;  // Its own, if it has strides there, and those of its copies.
+  std::vector<std::vector<Place>>
+      places_;  // Its own, if it has strides there, and those of its copies.
   std::vector<Home> homes_;
   std::vector<std::vector<int>> outputs_of_;
   std::vector<int> input_storages_;
@@ -312,6 +330,8 @@ class Lowering {
 
 }  // namespace
 
-Program lower(const Graph& graph, const Registry& registry) { return Lowering(graph, registry).run(); }
+Program lower(const Graph& graph, const Registry& registry) {
+  return Lowering(graph, registry).run();
+}
 
 }  // namespace lamina::core

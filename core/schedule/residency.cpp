@@ -6,8 +6,8 @@ namespace lamina::core {
 namespace {
 
 // Takes from `candidates`, in their order, what fits beside the reserved blocks.
-std::vector<Allocation> fill(std::vector<Allocation>& candidates, const std::vector<int64_t>& reserved,
-                             int64_t capacity) {
+std::vector<Allocation> fill(std::vector<Allocation>& candidates,
+                             const std::vector<int64_t>& reserved, int64_t capacity) {
   std::vector<Allocation> taken;
   for (int time = 0; time < std::ssize(reserved); ++time) {
     if (reserved[time] > 0) taken.push_back({time, time, reserved[time]});
@@ -34,7 +34,8 @@ std::vector<Allocation> fill(std::vector<Allocation>& candidates, const std::vec
       }
     }
     std::vector<Allocation> staying;
-    for (size_t i = 0; i < taken.size(); ++i) (goes[i] ? left : staying).push_back(std::move(taken[i]));
+    for (size_t i = 0; i < taken.size(); ++i)
+      (goes[i] ? left : staying).push_back(std::move(taken[i]));
     taken = std::move(staying);
   }
   candidates = std::move(left);
@@ -53,11 +54,13 @@ std::vector<std::vector<Allocation>> choose_residents(const BoundProgram& progra
     reserved.push_back(drafts[time].wanted_bytes);
     for (const int storage : drafts[time].counted_on) is_expected[storage] = true;
     for (const GroupGeometry::Slot& slot : geometries[time].slots()) {
-      if (drafts[time].is_untiled && slot.place->storage != Place::none) is_external[slot.place->storage] = true;
+      if (drafts[time].is_untiled && slot.place->storage != Place::none)
+        is_external[slot.place->storage] = true;
     }
   }
   const auto has = [](const Allocation& allocation, const std::vector<bool>& marks) {
-    return std::any_of(allocation.storages.begin(), allocation.storages.end(), [&](int s) { return marks[s]; });
+    return std::any_of(allocation.storages.begin(), allocation.storages.end(),
+                       [&](int s) { return marks[s]; });
   };
 
   std::vector<std::vector<Allocation>> residents(target.memories.size());
@@ -65,11 +68,13 @@ std::vector<std::vector<Allocation>> choose_residents(const BoundProgram& progra
   for (Allocation& allocation : find_allocations(program, geometries)) {
     (has(allocation, is_external) ? residents.back() : candidates).push_back(std::move(allocation));
   }
-  // Each access saves the tensor's bytes in traffic, and each group that it lives through costs them.
+  // Each access saves the tensor's bytes in traffic, and each group that it lives through costs
+  // them.
   const auto value = [&](const Allocation& allocation) {
     double accesses = 0;
     for (const int storage : allocation.storages) accesses += program.access_count(storage);
-    return std::tuple(has(allocation, is_expected), accesses / (allocation.last - allocation.first + 1), allocation.bytes);
+    return std::tuple(has(allocation, is_expected),
+                      accesses / (allocation.last - allocation.first + 1), allocation.bytes);
   };
   for (int level = 0; level < target.external(); ++level) {
     std::stable_sort(candidates.begin(), candidates.end(),

@@ -8,7 +8,8 @@
 namespace lamina::core {
 
 // By memory: the tensors that lie there, with their offsets. The nearest leaves each group a gap of
-// the bytes that it wants. What an untiled group touches is external. The last memory is not packed.
+// the bytes that it wants. What an untiled group touches is external. The last memory is not
+// packed.
 std::vector<std::vector<Allocation>> choose_residents(const BoundProgram& program,
                                                       const std::vector<Draft>& drafts,
                                                       std::span<const GroupGeometry> geometries,

@@ -27,7 +27,8 @@ std::vector<Dims> loop_orders(const Pass& space, const Dims& counts) {
   int64_t* end = std::find_if(loops.begin(), loops.end(), [&](int64_t axis) {
     return !space.is_parallel(static_cast<int>(axis));
   });
-  int64_t* begin = std::stable_partition(loops.begin(), end, [&](int64_t axis) { return counts[axis] == 1; });
+  int64_t* begin =
+      std::stable_partition(loops.begin(), end, [&](int64_t axis) { return counts[axis] == 1; });
   std::vector<Dims> orders;
   if (end - begin <= 3) {
     do {
@@ -43,7 +44,8 @@ std::vector<Dims> loop_orders(const Pass& space, const Dims& counts) {
 
 }  // namespace
 
-TileSearch::TileSearch(const GroupGeometry& geometry, std::vector<int> levels, const Objective& objective)
+TileSearch::TileSearch(const GroupGeometry& geometry, std::vector<int> levels,
+                       const Objective& objective)
     : geometry_(geometry), objective_(objective), levels_(std::move(levels)), tiler_(geometry) {
   for (size_t i = 0; i < levels_.size(); ++i) {
     const GroupGeometry::Slot& slot = geometry.slots()[i];
@@ -55,7 +57,8 @@ std::array<TileSearch::Option, 2> TileSearch::price(const Dims& tile) {
   const Target& target = objective_.target;
   const Tiling tiling = tiler_.tiling(tile);
   const Group single = tiler_.lay_out(tiling, staged_, false);
-  std::array<Option, 2> options{Option{single.block_bytes, never}, Option{single.block_bytes, never}};
+  std::array<Option, 2> options{Option{single.block_bytes, never},
+                                Option{single.block_bytes, never}};
 
   std::vector<double> kernels;
   std::vector<Move> moves;
@@ -63,27 +66,35 @@ std::array<TileSearch::Option, 2> TileSearch::price(const Dims& tile) {
     const GroupGeometry::Member& member = geometry_.members()[index];
     const Footprint& box = tiling.boxes[index];
     const double cycles = has_work(*member.pass, box.largest)
-                              ? kernel_cycles(target, member.bound->layer, member.bound->flow, member.id.pass, box.largest)
+                              ? kernel_cycles(target, member.bound->layer, member.bound->flow,
+                                              member.id.pass, box.largest)
                               : 0;
     kernels.push_back(cycles * box.fill + target.unit.tile_cycles * (1 - box.fill));
     for (int i = member.first_slot; i < member.end_slot; ++i) {
       if (!staged_[i]) continue;
       const GroupGeometry::Slot& slot = geometry_.slots()[i];
       const Footprint& region = tiling.regions[i];
-      if (region.varies_on != 0) options[1].bytes += single.stages[index].buffers[i - member.first_slot].bytes;
+      if (region.varies_on != 0)
+        options[1].bytes += single.stages[index].buffers[i - member.first_slot].bytes;
       const bool is_dense = slot.place->storage == Place::none;
-      const lamina_transfer transfer = describe_transfer(
-          region.largest, size_of(slot.operand->dtype),
-          is_dense ? dense_strides(slot.operand->shape) : slot.place->strides,
-          is_dense ? dense_strides(region.largest) : dense_strides(region.largest, slot.place->order));
-      const auto descriptors = static_cast<double>(descriptor_count(transfer, target.dma.dimensions));
+      const lamina_transfer transfer =
+          describe_transfer(region.largest, size_of(slot.operand->dtype),
+                            is_dense ? dense_strides(slot.operand->shape) : slot.place->strides,
+                            is_dense ? dense_strides(region.largest)
+                                     : dense_strides(region.largest, slot.place->order));
+      const auto descriptors =
+          static_cast<double>(descriptor_count(transfer, target.dma.dimensions));
       moves.push_back({i,
-                       descriptors * target.dma.setup_cycles + bus_cycles(target.memories[levels_[i]], transfer) * region.fill,
-                       levels_[i] == target.external() ? static_cast<double>(bytes_of(transfer)) * region.fill : 0});
+                       descriptors * target.dma.setup_cycles +
+                           bus_cycles(target.memories[levels_[i]], transfer) * region.fill,
+                       levels_[i] == target.external()
+                           ? static_cast<double>(bytes_of(transfer)) * region.fill
+                           : 0});
     }
   }
 
-  const bool is_inexact = tiling.splits_reduction(geometry_.space()) && !geometry_.members().back().bound->layer.binding().exact;
+  const bool is_inexact = tiling.splits_reduction(geometry_.space()) &&
+                          !geometry_.members().back().bound->layer.binding().exact;
   for (const Dims& loops : loop_orders(geometry_.space(), tiling.counts)) {
     double computing = 0, moving = 0, exposed = 0, external_bytes = 0;
     for (size_t i = 0; i < kernels.size(); ++i) {
@@ -95,10 +106,12 @@ std::array<TileSearch::Option, 2> TileSearch::price(const Dims& tile) {
       exposed += move.cycles;  // Nothing hides the first load or the last store.
       external_bytes += move.external_bytes * visits;
     }
-    const double latencies[] = {computing + moving, exposed + std::max(computing, moving - exposed)};
+    const double latencies[] = {computing + moving,
+                                exposed + std::max(computing, moving - exposed)};
     for (const int i : {0, 1}) {
-      const double cost = (latencies[i] + external_bytes * objective_.cycles_per_external_byte + 1) *
-                          (is_inexact ? inexact_slicing_penalty : 1);
+      const double cost =
+          (latencies[i] + external_bytes * objective_.cycles_per_external_byte + 1) *
+          (is_inexact ? inexact_slicing_penalty : 1);
       if (cost < options[i].cost) options[i] = {options[i].bytes, cost, loops};
     }
   }
@@ -122,7 +135,8 @@ std::optional<Dims> TileSearch::resized(Dims tile, int axis, double factor) cons
   int64_t extent = tiler_.extent_for(axis, std::max<int64_t>(std::llround(count), 1));
   if (factor > 1 ? extent >= before : extent <= before) {
     const int64_t count_now = ceil_div(whole[axis], before);
-    extent = factor > 1 ? tiler_.extent_for(axis, ceil_div(whole[axis], round_up(before, granule) - granule))
+    extent = factor > 1 ? tiler_.extent_for(
+                              axis, ceil_div(whole[axis], round_up(before, granule) - granule))
                         : tiler_.extent_for(axis, count_now - 1);
   }
   tile[axis] = extent;
@@ -133,7 +147,8 @@ std::optional<Dims> TileSearch::resized(Dims tile, int axis, double factor) cons
 }
 
 // Halves the axis that frees the most memory for the least cost, until the tile fits.
-std::optional<Dims> TileSearch::shrink_to_fit(Dims tile, int64_t bytes, bool double_buffered, int spared_axis) {
+std::optional<Dims> TileSearch::shrink_to_fit(Dims tile, int64_t bytes, bool double_buffered,
+                                              int spared_axis) {
   while (evaluate(tile, double_buffered).bytes > bytes) {
     const Option now = evaluate(tile, double_buffered);
     std::optional<Dims> best;
@@ -141,11 +156,15 @@ std::optional<Dims> TileSearch::shrink_to_fit(Dims tile, int64_t bytes, bool dou
     for (int axis = 0; axis < tile.size(); ++axis) {
       // Halving saves nothing at first where it starts a second buffer or the accumulators.
       for (const double factor : {2.0, 4.0}) {
-        const std::optional<Dims> smaller = axis == spared_axis ? std::nullopt : resized(tile, axis, factor);
+        const std::optional<Dims> smaller =
+            axis == spared_axis ? std::nullopt : resized(tile, axis, factor);
         if (!smaller) break;
         const Option& next = evaluate(*smaller, double_buffered);
-        const double saved = std::log(static_cast<double>(now.bytes) / static_cast<double>(std::max(next.bytes, bytes)));
-        const double score = saved > 0 ? (std::max(std::log(next.cost / now.cost), 0.0) + 1e-3) / saved : 1e9 - saved;
+        const double saved = std::log(static_cast<double>(now.bytes) /
+                                      static_cast<double>(std::max(next.bytes, bytes)));
+        const double score = saved > 0
+                                 ? (std::max(std::log(next.cost / now.cost), 0.0) + 1e-3) / saved
+                                 : 1e9 - saved;
         if (score < best_score) {
           best_score = score;
           best = smaller;
@@ -167,7 +186,8 @@ Dims TileSearch::improve(Dims tile, int64_t bytes, bool double_buffered, Effort 
     const auto consider = [&](const std::optional<Dims>& candidate) {
       if (!candidate) return;
       const Option& option = evaluate(*candidate, double_buffered);
-      if (option.bytes <= bytes && option.cost < evaluate(best, double_buffered).cost * 0.998) best = *candidate;
+      if (option.bytes <= bytes && option.cost < evaluate(best, double_buffered).cost * 0.998)
+        best = *candidate;
     };
     for (int axis = 0; axis < tile.size(); ++axis) {
       for (const double factor : {2.0, 0.5, 0.8}) consider(resized(tile, axis, factor));
@@ -210,7 +230,8 @@ Group TileSearch::smallest() {
   // Slices are not always smaller, since they need accumulators.
   Dims best = tiler_.whole().tile, tile = best;
   for (const int64_t axis : natural_loops(geometry_.space())) {
-    while (const std::optional<Dims> smaller = resized(tile, static_cast<int>(axis), 16)) tile = *smaller;
+    while (const std::optional<Dims> smaller = resized(tile, static_cast<int>(axis), 16))
+      tile = *smaller;
     if (evaluate(tile, false).bytes < evaluate(best, false).bytes) best = tile;
   }
   return group_for(best, false);

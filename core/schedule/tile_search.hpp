@@ -9,8 +9,8 @@
 
 namespace lamina::core {
 
-// What a schedule is judged by: its latency, and beyond that its external traffic, which costs power
-// and starves the rest of the chip even while the compute unit hides it.
+// What a schedule is judged by: its latency, and beyond that its external traffic, which costs
+// power and starves the rest of the chip even while the compute unit hides it.
 struct Objective {
   const Target& target;
   double cycles_per_external_byte = 0;
@@ -44,7 +44,8 @@ class TileSearch {
   Group group_for(const Dims& tile, bool double_buffered);
 
   std::optional<Dims> resized(Dims tile, int axis, double factor) const;
-  std::optional<Dims> shrink_to_fit(Dims tile, int64_t bytes, bool double_buffered, int spared_axis = -1);
+  std::optional<Dims> shrink_to_fit(Dims tile, int64_t bytes, bool double_buffered,
+                                    int spared_axis = -1);
   Dims improve(Dims tile, int64_t bytes, bool double_buffered, Effort effort);
 
   const GroupGeometry& geometry_;

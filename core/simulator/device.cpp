@@ -17,11 +17,13 @@ constexpr unsigned at_rest = Memories::any_of({State::dead, State::unwritten, St
 template <class Visit>
 void for_each_run(const lamina_view* view, const Visit& visit) {
   if (view == nullptr || view->data == nullptr) return;
-  const Dims extent = Dims::of(view->extent, view->rank), strides = Dims::of(view->stride, view->rank);
+  const Dims extent = Dims::of(view->extent, view->rank),
+             strides = Dims::of(view->stride, view->rank);
   if (extent.product() == 0) return;
   lamina_transfer all = describe_transfer(extent, size_of(DType{view->dtype}), strides, strides);
   all.source = all.destination = view->data;
-  for_each_descriptor(all, 1, [&](const lamina_transfer& run) { visit(run.destination, run.count[0]); });
+  for_each_descriptor(all, 1,
+                      [&](const lamina_transfer& run) { visit(run.destination, run.count[0]); });
 }
 
 // The same for all that a job reads, or writes; its scratch and accumulators are not among them.
@@ -47,7 +49,10 @@ void for_each_operand_run(const lamina_job& job, bool written, const Visit& visi
 }  // namespace
 
 SimulatedDevice::SimulatedDevice(Target target, bool computes)
-    : target_(std::move(target)), computes_(computes), memories_(target_, computes), channels_(target_.dma.channels) {}
+    : target_(std::move(target)),
+      computes_(computes),
+      memories_(target_, computes),
+      channels_(target_.dma.channels) {}
 
 void SimulatedDevice::reset(Timeline* timeline) {
   timeline_ = timeline;
@@ -57,10 +62,14 @@ void SimulatedDevice::reset(Timeline* timeline) {
 }
 
 int64_t SimulatedDevice::start(int channel, const lamina_transfer& transfer) {
-  check(channel >= 0 && channel < target_.dma.channels, "a transfer names channel ", channel, " of ", target_.dma.channels);
-  check(transfer.dimensions >= 1 && transfer.dimensions <= std::min(target_.dma.dimensions, LAMINA_MAX_DMA_DIMENSIONS),
-        "a descriptor has ", transfer.dimensions, " dimensions, and the DMA engine ", target_.dma.dimensions);
-  const int from = memories_.level_of(transfer.source), to = memories_.level_of(transfer.destination);
+  check(channel >= 0 && channel < target_.dma.channels, "a transfer names channel ", channel,
+        " of ", target_.dma.channels);
+  check(transfer.dimensions >= 1 &&
+            transfer.dimensions <= std::min(target_.dma.dimensions, LAMINA_MAX_DMA_DIMENSIONS),
+        "a descriptor has ", transfer.dimensions, " dimensions, and the DMA engine ",
+        target_.dma.dimensions);
+  const int from = memories_.level_of(transfer.source),
+            to = memories_.level_of(transfer.destination);
   if (computes_) {
     for_each_descriptor(transfer, 1, [&](const lamina_transfer& run) {
       memories_.require(run.source, run.count[0], readable, false, "a transfer reads");
@@ -69,19 +78,23 @@ int64_t SimulatedDevice::start(int channel, const lamina_transfer& transfer) {
       if (from < to) memories_.mark(run.source, run.count[0], State::leaving);
     });
   }
-  const double done_at = timeline_ == nullptr ? 0 : timeline_->start(channel, transfer, std::max(from, to));
+  const double done_at =
+      timeline_ == nullptr ? 0 : timeline_->start(channel, transfer, std::max(from, to));
   channels_[channel].push_back({next_ticket_, transfer, done_at});
   return next_ticket_++;
 }
 
 void SimulatedDevice::wait(int channel, int64_t ticket) {
-  check(channel >= 0 && channel < target_.dma.channels && ticket < next_ticket_, "it waits for a transfer that never started");
-  for (std::deque<Pending>& queue = channels_[channel]; !queue.empty() && queue.front().ticket <= ticket; queue.pop_front()) {
+  check(channel >= 0 && channel < target_.dma.channels && ticket < next_ticket_,
+        "it waits for a transfer that never started");
+  for (std::deque<Pending>& queue = channels_[channel];
+       !queue.empty() && queue.front().ticket <= ticket; queue.pop_front()) {
     const lamina_transfer& transfer = queue.front().transfer;
     if (timeline_ != nullptr) timeline_->wait_until(queue.front().done_at);
     if (!computes_) continue;
     perform(transfer);
-    const bool is_store = memories_.level_of(transfer.source) < memories_.level_of(transfer.destination);
+    const bool is_store =
+        memories_.level_of(transfer.source) < memories_.level_of(transfer.destination);
     for_each_descriptor(transfer, 1, [&](const lamina_transfer& run) {
       memories_.mark(run.destination, run.count[0], State::valid);
       memories_.excuse(run.destination, run.count[0]);
@@ -95,12 +108,15 @@ void SimulatedDevice::check_operands(const lamina_job& job) {
   const auto require = [&](const void* data, int64_t bytes, bool writes) {
     const char* access = writes ? "the kernel writes" : "the kernel reads";
     if (bytes > 0 && memories_.level_of(data) != reachable) {
-      fail(access, " ", memories_.name(data), ", but can only address ", target_.memories[reachable].name);
+      fail(access, " ", memories_.name(data), ", but can only address ",
+           target_.memories[reachable].name);
     }
     memories_.require(data, bytes, writes ? writable : readable, writes, access);
   };
-  for_each_operand_run(job, false, [&](const void* data, int64_t bytes) { require(data, bytes, false); });
-  for_each_operand_run(job, true, [&](const void* data, int64_t bytes) { require(data, bytes, true); });
+  for_each_operand_run(job, false,
+                       [&](const void* data, int64_t bytes) { require(data, bytes, false); });
+  for_each_operand_run(job, true,
+                       [&](const void* data, int64_t bytes) { require(data, bytes, true); });
   const lamina_tile& tile = *job.tile;
   require(tile.accumulators, job.accumulator_bytes, true);
   if (tile.first) memories_.mark(tile.accumulators, job.accumulator_bytes, State::unwritten);
@@ -113,8 +129,8 @@ void SimulatedDevice::check_operands(const lamina_job& job) {
 void SimulatedDevice::check_results(const lamina_job& job, int64_t first_own_ticket) {
   for (const std::deque<Pending>& queue : channels_) {
     if (queue.empty() || queue.back().ticket < first_own_ticket) continue;
-    fail("the kernel returned without waiting for its fetch into ", memories_.name(queue.back().transfer.destination),
-         ", a transfer that has not completed");
+    fail("the kernel returned without waiting for its fetch into ",
+         memories_.name(queue.back().transfer.destination), ", a transfer that has not completed");
   }
   const lamina_tile& tile = *job.tile;
   for_each_operand_run(job, true, [&](const void* data, int64_t bytes) {
@@ -122,9 +138,11 @@ void SimulatedDevice::check_results(const lamina_job& job, int64_t first_own_tic
     memories_.excuse(data, bytes);
   });
   memories_.excuse(tile.accumulators, job.accumulator_bytes);
-  for (int i = 0; i < tile.scratch_count; ++i) memories_.excuse(tile.scratch[i], job.scratch_bytes[i]);
+  for (int i = 0; i < tile.scratch_count; ++i)
+    memories_.excuse(tile.scratch[i], job.scratch_bytes[i]);
   if (const std::byte* stray = memories_.first_change()) {
-    fail("the kernel wrote ", memories_.name(stray), ", out of the bounds of its tile and its scratch");
+    fail("the kernel wrote ", memories_.name(stray),
+         ", out of the bounds of its tile and its scratch");
   }
 }
 
@@ -159,8 +177,9 @@ lamina_status SimulatedDevice::guarded(void* self, lamina_error* error, const Bo
     body(device);
     return LAMINA_OK;
   } catch (const std::exception& fault) {
-    const std::string message = text("the simulated ", device.target_.name, " stopped at layer ", in_quotes(device.layer_),
-                                     ", tile ", device.tile_, ": ", fault.what());
+    const std::string message =
+        text("the simulated ", device.target_.name, " stopped at layer ", in_quotes(device.layer_),
+             ", tile ", device.tile_, ": ", fault.what());
     std::snprintf(error->text, sizeof error->text, "%s", message.c_str());
     return LAMINA_FAILED;
   }
@@ -172,12 +191,15 @@ lamina_port SimulatedDevice::port() {
   port.memory = [](void* self, int32_t index, int64_t bytes) -> void* {
     return static_cast<Device*>(self)->memories_.provide(index, bytes);
   };
-  port.share = [](void* self, const void* data, int64_t bytes, bool may_write, lamina_error*) -> lamina_status {
+  port.share = [](void* self, const void* data, int64_t bytes, bool may_write,
+                  lamina_error*) -> lamina_status {
     static_cast<Device*>(self)->memories_.share(data, bytes, may_write);
     return LAMINA_OK;
   };
-  port.start = [](void* self, int32_t channel, const lamina_transfer* transfer, int64_t* ticket, lamina_error* error) {
-    return guarded(self, error, [&](Device& device) { *ticket = device.start(channel, *transfer); });
+  port.start = [](void* self, int32_t channel, const lamina_transfer* transfer, int64_t* ticket,
+                  lamina_error* error) {
+    return guarded(self, error,
+                   [&](Device& device) { *ticket = device.start(channel, *transfer); });
   };
   port.wait = [](void* self, int32_t channel, int64_t ticket, lamina_error* error) {
     return guarded(self, error, [&](Device& device) { device.wait(channel, ticket); });

@@ -8,8 +8,8 @@
 
 namespace lamina::core {
 
-// The port of a simulated scratchpad device. A transfer is performed only when it is waited for, and its
-// destination is poison until then, so nothing can come out right by the luck of timing.
+// The port of a simulated scratchpad device. A transfer is performed only when it is waited for,
+// and its destination is poison until then, so nothing can come out right by the luck of timing.
 class SimulatedDevice {
  public:
   // Unless it `computes`, it moves and checks no bytes and runs no kernel: it only keeps time.

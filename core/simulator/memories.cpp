@@ -15,7 +15,8 @@ const char* describe(Memories::State state) {
     case Memories::State::dead: return "is outside every live buffer";
     case Memories::State::unwritten: return "holds nothing yet";
     case Memories::State::valid: return "is in use";
-    case Memories::State::arriving: return "is the destination of a transfer that has not completed";
+    case Memories::State::arriving:
+      return "is the destination of a transfer that has not completed";
     case Memories::State::leaving: return "is the source of a transfer that has not completed";
   }
   return "";
@@ -69,31 +70,41 @@ std::string Memories::name(const void* address) const {
   const Bank* bank = bank_of(address);
   const int64_t offset = distance(bank == nullptr ? nullptr : bank->begin, address);
   char digits[24];
-  std::snprintf(digits, sizeof digits, "0x%llx", static_cast<long long>(offset < 0 ? -offset : offset));
-  return bank == nullptr ? digits : text(target_.memories[level_of(address)].name, offset < 0 ? "-" : "+", digits);
+  std::snprintf(digits, sizeof digits, "0x%llx",
+                static_cast<long long>(offset < 0 ? -offset : offset));
+  return bank == nullptr
+             ? digits
+             : text(target_.memories[level_of(address)].name, offset < 0 ? "-" : "+", digits);
 }
 
-void Memories::require(const void* data, int64_t bytes, unsigned states, bool writes, std::string_view access) const {
+void Memories::require(const void* data, int64_t bytes, unsigned states, bool writes,
+                       std::string_view access) const {
   if (bytes == 0) return;
   const auto* begin = static_cast<const std::byte*>(data);
   const Bank* bank = bank_of(data);
   if (bank == nullptr) {
     auto found = shared_.upper_bound(begin);
-    const bool is_inside = found != shared_.begin() && distance(begin, (--found)->second.end) >= bytes;
-    if (!is_inside) fail(access, " ", bytes, " bytes at ", name(data), ", out of the bounds of every memory and buffer");
-    if (writes && !found->second.writable) fail(access, " ", name(data), ", which is a constant or an input");
+    const bool is_inside =
+        found != shared_.begin() && distance(begin, (--found)->second.end) >= bytes;
+    if (!is_inside)
+      fail(access, " ", bytes, " bytes at ", name(data),
+           ", out of the bounds of every memory and buffer");
+    if (writes && !found->second.writable)
+      fail(access, " ", name(data), ", which is a constant or an input");
     return;
   }
   const int64_t offset = distance(bank->begin, data);
   if (offset < 0 || offset + bytes > bank->size) {
-    fail(access, " ", bytes, " bytes at ", name(data), ", out of the bounds of the ", bank->size, " bytes that were planned");
+    fail(access, " ", bytes, " bytes at ", name(data), ", out of the bounds of the ", bank->size,
+         " bytes that were planned");
   }
   const State* first = bank->states.data() + offset;
   const auto is_wrong = [&](State state) { return (states & any_of({state})) == 0; };
   // Nearly always all are alike, which memcmp sees quickly.
   if (!is_wrong(*first) && std::memcmp(first, first + 1, bytes - 1) == 0) return;
   const State* wrong = std::find_if(first, first + bytes, is_wrong);
-  if (wrong != first + bytes) fail(access, " ", name(begin + (wrong - first)), ", which ", describe(*wrong));
+  if (wrong != first + bytes)
+    fail(access, " ", name(begin + (wrong - first)), ", which ", describe(*wrong));
 }
 
 void Memories::mark(const void* data, int64_t bytes, State state) {
@@ -101,7 +112,8 @@ void Memories::mark(const void* data, int64_t bytes, State state) {
   if (bank == nullptr || bytes == 0) return;
   const int64_t offset = distance(bank->begin, data);
   std::fill_n(bank->states.begin() + offset, bytes, state);
-  if (state != State::valid && state != State::leaving) std::memset(bank->begin + offset, poison, bytes);
+  if (state != State::valid && state != State::leaving)
+    std::memset(bank->begin + offset, poison, bytes);
 }
 
 void Memories::remember() {

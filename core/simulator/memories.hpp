@@ -9,8 +9,8 @@
 
 namespace lamina::core {
 
-// A device's memories, and what each of their bytes holds. Bytes that hold nothing are poisoned, so a
-// kernel that reads them gives wrong bits.
+// A device's memories, and what each of their bytes holds. Bytes that hold nothing are poisoned, so
+// a kernel that reads them gives wrong bits.
 class Memories {
  public:
   enum class State : uint8_t { dead, unwritten, valid, arriving, leaving };
@@ -22,7 +22,8 @@ class Memories {
   }
 
   // Without `checks` they only have addresses, and take no memory of the host's.
-  Memories(const Target& target, bool checks) : target_(target), checks_(checks), banks_(target.memories.size()) {}
+  Memories(const Target& target, bool checks)
+      : target_(target), checks_(checks), banks_(target.memories.size()) {}
 
   // Null if the target has not so many bytes.
   std::byte* provide(int index, int64_t bytes);
@@ -35,12 +36,14 @@ class Memories {
   // "l2+0x1a40"
   std::string name(const void* address) const;
 
-  // Fails unless the bytes lie in one memory and are each in one of the states. `access` begins the message.
-  void require(const void* data, int64_t bytes, unsigned states, bool writes, std::string_view access) const;
+  // Fails unless the bytes lie in one memory and are each in one of the states. `access` begins the
+  // message.
+  void require(const void* data, int64_t bytes, unsigned states, bool writes,
+               std::string_view access) const;
   void mark(const void* data, int64_t bytes, State state);
 
-  // To catch a kernel that writes where it may not: remember the nearest memory, excuse the bytes that
-  // may change, and ask for the first that did besides, if any.
+  // To catch a kernel that writes where it may not: remember the nearest memory, excuse the bytes
+  // that may change, and ask for the first that did besides, if any.
   void remember();
   void excuse(const void* data, int64_t bytes);
   const std::byte* first_change() const;

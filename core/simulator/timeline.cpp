@@ -17,14 +17,16 @@ int64_t least_traffic(const BoundProgram& program) {
     for (const Pass& pass : bound.flow.passes) {
       for (const Access& access : pass.accesses) {
         const Operand& operand = bound.flow.operands[access.operand];
-        if (bound.step->places[access.operand].storage == Place::none && counted.emplace(operand.tensor, operand.kind).second) {
+        if (bound.step->places[access.operand].storage == Place::none &&
+            counted.emplace(operand.tensor, operand.kind).second) {
           bytes += byte_count(operand.dtype, operand.shape);
         }
       }
     }
   }
   for (const Storage& storage : program.storages()) {
-    if (storage.kind != Storage::Kind::arena && storage.kind != Storage::Kind::raw_output) bytes += storage.bytes;
+    if (storage.kind != Storage::Kind::arena && storage.kind != Storage::Kind::raw_output)
+      bytes += storage.bytes;
   }
   return bytes;
 }
@@ -40,7 +42,8 @@ Timeline::Timeline(const BoundProgram& program, const Target& target, bool keeps
       passes_begun_(program.steps().size()) {
   prediction_.ddr_bytes_min = least_traffic(program);
   for (const BoundStep& bound : program.steps()) {
-    prediction_.rows.push_back({bound.layer.node().name, bound.layer.node().op(), bound.step->node});
+    prediction_.rows.push_back(
+        {bound.layer.node().name, bound.layer.node().op(), bound.step->node});
   }
   const std::vector<Group>& groups = program.artifact().program.plan.groups;
   for (int index = 0; index < std::ssize(groups); ++index) {
@@ -48,7 +51,8 @@ Timeline::Timeline(const BoundProgram& program, const Target& target, bool keeps
       Prediction::Row& row = prediction_.rows[stage.step];
       row.group = index;
       row.on_application_core = row.on_application_core || groups[index].on_application_core;
-      if (!groups[index].on_application_core) row.scratchpad_bytes = std::max(row.scratchpad_bytes, groups[index].block_bytes);
+      if (!groups[index].on_application_core)
+        row.scratchpad_bytes = std::max(row.scratchpad_bytes, groups[index].block_bytes);
     }
   }
 }
@@ -57,7 +61,8 @@ void Timeline::note(int lane, double begin, double end, int64_t bytes) {
   if (!keeps_events_) return;
   // The descriptors of one transfer follow each other, and are shown as one.
   std::vector<Prediction::Event>& events = prediction_.timeline;
-  if (lane >= 2 && !events.empty() && events.back().lane == lane && events.back().row == step_ && events.back().end == begin) {
+  if (lane >= 2 && !events.empty() && events.back().lane == lane && events.back().row == step_ &&
+      events.back().end == begin) {
     events.back().end = end;
     events.back().bytes += bytes;
   } else {
@@ -85,8 +90,9 @@ void Timeline::wait_until(double time) {
 void Timeline::compute(const lamina_job& job) {
   const BoundStep& bound = program_.steps()[job.step];
   const int pass = job.tile->pass;
-  double cycles = kernel_cycles(target_, bound.layer, bound.flow, pass, Dims::of(job.tile->box.extent, job.tile->rank),
-                                job.on_application_core);
+  double cycles =
+      kernel_cycles(target_, bound.layer, bound.flow, pass,
+                    Dims::of(job.tile->box.extent, job.tile->rank), job.on_application_core);
   if (passes_begun_[job.step] <= pass) cycles += target_.unit.layer_cycles;
   passes_begun_[job.step] = pass + 1;
   Prediction::Row& row = prediction_.rows[job.step];

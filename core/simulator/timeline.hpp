@@ -8,7 +8,8 @@
 namespace lamina::core {
 
 // Keeps the time of one run. The compute unit does one thing after another. A DMA channel sets one
-// descriptor up at a time, and each memory's bus serves transfers in the order in which they started.
+// descriptor up at a time, and each memory's bus serves transfers in the order in which they
+// started.
 class Timeline {
  public:
   Timeline(const BoundProgram& program, const Target& target, bool keeps_events);

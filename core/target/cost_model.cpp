@@ -31,9 +31,10 @@ double kernel_cycles(const Target& target, const Layer& layer, const Dataflow& f
   // A product runs where it is quicker: padded to the matrix unit's shape, or on the vector unit.
   const double on_matrix = rows * static_cast<double>(round_up(cost.depth, unit.matrix_depth)) *
                            static_cast<double>(round_up(cost.columns, unit.matrix_columns)) / peak;
-  const double on_vectors =
-      rows * static_cast<double>(cost.depth) * static_cast<double>(cost.columns) / std::min(lanes, peak);
-  const double work = std::min(on_matrix, on_vectors) + static_cast<double>(cost.operations) / lanes;
+  const double on_vectors = rows * static_cast<double>(cost.depth) *
+                            static_cast<double>(cost.columns) / std::min(lanes, peak);
+  const double work =
+      std::min(on_matrix, on_vectors) + static_cast<double>(cost.operations) / lanes;
   double cycles = work / unit.efficiency;
   if (on_application_core) {
     double bytes = 0;
@@ -49,7 +50,8 @@ double kernel_cycles(const Target& target, const Layer& layer, const Dataflow& f
 
 double bus_cycles(const Target::Memory& memory, const lamina_transfer& transfer) {
   // A run of a few bytes still takes a whole cycle.
-  const double per_run = std::max(static_cast<double>(transfer.count[0]) / memory.bytes_per_cycle, 1.0);
+  const double per_run =
+      std::max(static_cast<double>(transfer.count[0]) / memory.bytes_per_cycle, 1.0);
   return per_run * static_cast<double>(descriptor_count(transfer, 1));
 }
 

@@ -1,4 +1,5 @@
-// Cycles of the target's clock. The scheduler ranks schedules by these, and the simulator adds them up.
+// Cycles of the target's clock. The scheduler ranks schedules by these, and the simulator adds them
+// up.
 #pragma once
 
 #include "core/registry/layer.hpp"

@@ -19,7 +19,8 @@ constexpr int64_t largest_file = 1 << 20;
 constexpr double largest_memory = 0x1p47;
 
 std::string normalized(std::string key) {
-  for (char& c : key) c = c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  for (char& c : key)
+    c = c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return key;
 }
 
@@ -28,37 +29,44 @@ class Section {
  public:
   Section(const YAML::Node& node, std::string path, std::vector<std::string>& problems)
       : node_(node), path_(std::move(path)), problems_(problems) {
-    if (!node.IsMap()) complain(node, path_.empty() ? "the file" : path_, "must hold keys and values");
+    if (!node.IsMap())
+      complain(node, path_.empty() ? "the file" : path_, "must hold keys and values");
   }
 
   std::optional<YAML::Node> find(const char* key, bool is_required = false) {
     known_.emplace_back(key);
     if (!node_.IsMap()) return std::nullopt;
     for (const auto& entry : node_) {
-      if (normalized(entry.first.Scalar()) == key) return entry.second.IsNull() ? entry.first : entry.second;
+      if (normalized(entry.first.Scalar()) == key)
+        return entry.second.IsNull() ? entry.first : entry.second;
     }
     if (is_required) complain(node_, name(key), "is missing");
     return std::nullopt;
   }
 
-  Section child(const YAML::Node& node, const std::string& key) { return {node, name(key), problems_}; }
+  Section child(const YAML::Node& node, const std::string& key) {
+    return {node, name(key), problems_};
+  }
 
   template <class T>
   void number(const char* key, T& value, double least, double most, bool is_required = false) {
     const std::optional<YAML::Node> found = find(key, is_required);
     if (!found) return;
     const double parsed = found->as<double>(NAN);
-    if (parsed >= least && parsed <= most && static_cast<double>(static_cast<T>(parsed)) == parsed) {
+    if (parsed >= least && parsed <= most &&
+        static_cast<double>(static_cast<T>(parsed)) == parsed) {
       value = static_cast<T>(parsed);
     } else {
-      complain(*found, name(key), text("must be ", std::is_integral_v<T> ? "a whole number" : "a number",
-                                       " from ", least, " to ", most));
+      complain(*found, name(key),
+               text("must be ", std::is_integral_v<T> ? "a whole number" : "a number", " from ",
+                    least, " to ", most));
     }
   }
 
   void flag(const char* key, bool& value) {
     const std::optional<YAML::Node> found = find(key);
-    if (found && !YAML::convert<bool>::decode(*found, value)) complain(*found, name(key), "must be true or false");
+    if (found && !YAML::convert<bool>::decode(*found, value))
+      complain(*found, name(key), "must be true or false");
   }
 
   void word(const char* key, std::string& value, bool is_required) {
@@ -78,10 +86,12 @@ class Section {
     const size_t power = unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
     if (power != std::string::npos) amount *= std::pow(1024.0, static_cast<double>(power + 1));
     const std::string suffix = unit.substr(power == std::string::npos ? 0 : 1);
-    if (amount >= 256 && amount <= largest_memory && (suffix.empty() || suffix == "b" || suffix == "ib")) {
+    if (amount >= 256 && amount <= largest_memory &&
+        (suffix.empty() || suffix == "b" || suffix == "ib")) {
       bytes = static_cast<int64_t>(amount);
     } else {
-      complain(*found, name(key), "must be a size of at least 256 bytes, such as 64KiB, 1.5MiB or 4096");
+      complain(*found, name(key),
+               "must be a size of at least 256 bytes, such as 64KiB, 1.5MiB or 4096");
     }
   }
 
@@ -98,7 +108,8 @@ class Section {
     for (const auto& entry : node_) {
       const std::string key = normalized(entry.first.Scalar());
       if (std::find(known_.begin(), known_.end(), key) == known_.end()) {
-        complain(entry.first, in_quotes(name(entry.first.Scalar())), "is not a key\nknown here: " + known);
+        complain(entry.first, in_quotes(name(entry.first.Scalar())),
+                 "is not a key\nknown here: " + known);
       } else if (!seen.insert(key).second) {
         complain(entry.first, name(key), "is given twice");
       }
@@ -158,7 +169,8 @@ void read_application_core(Section& file, Target& target) {
   target.application_core = ComputeUnit{.macs_per_cycle = {2, 4, 2}};
   const auto found = file.find("application_core");
   if (!found) return;
-  if (normalized(found->Scalar()) == "none" || !found->as<bool>(true)) return target.application_core.reset();
+  if (normalized(found->Scalar()) == "none" || !found->as<bool>(true))
+    return target.application_core.reset();
   if (found->as<bool>(false)) return;
   Section section = file.child(*found, "application_core");
   read_unit(section, *target.application_core);
@@ -204,7 +216,8 @@ Target parse_target(const std::string& source, const std::string& origin) {
 
 std::vector<Target> builtin_targets() {
   std::vector<Target> targets;
-  for (const char* source : builtin_texts) targets.push_back(parse_target(source, "a built-in target"));
+  for (const char* source : builtin_texts)
+    targets.push_back(parse_target(source, "a built-in target"));
   return targets;
 }
 
@@ -214,7 +227,8 @@ Target find_target(const std::string& name_or_path) {
     if (normalized(target.name) == normalized(name_or_path)) return target;
     names += target.name + ", ";
   }
-  check(name_or_path.find_first_of("./") != std::string::npos || ::access(name_or_path.c_str(), F_OK) == 0,
+  check(name_or_path.find_first_of("./") != std::string::npos ||
+            ::access(name_or_path.c_str(), F_OK) == 0,
         "there is no target ", in_quotes(name_or_path), ": name one of ", names, "or a .yaml file");
   return parse_target(read_text(name_or_path), name_or_path);
 }
