@@ -112,17 +112,21 @@ Ints load_ints(const T* from) {
 #endif
 }
 
-// Keeps the low 8 or 16 bits of each lane.
+// To integers of 8 or 16 bits, in whose range the values lie.
 template <class T>
 Vector<T> narrow(Ints values) {
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  const __m256i picks =
-      sizeof(T) == 1 ? _mm256_set1_epi32(0x0C080400) : _mm256_set1_epi64x(0x0D0C090805040100);
-  const __m256i halves = _mm256_shuffle_epi8(__m256i(values), picks);
-  const __m256i joined = sizeof(T) == 1
-                             ? _mm256_permutevar8x32_epi32(halves, _mm256_set1_epi64x(4LL << 32))
-                             : _mm256_permute4x64_epi64(halves, 0x08);
-  return load_bits<Vector<T>>(&joined);
+#if defined(__SSE2__) && !defined(__AVX512F__)
+  // Packing saturates as signed, so uint16 is first wrapped into the range of int16.
+  if constexpr (std::is_same_v<T, uint16_t>) values = values << 16 >> 16;
+#ifdef __AVX2__
+  const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(values)),
+                                        _mm256_extracti128_si256(__m256i(values), 1));
+#else
+  const __m128i words = _mm_packs_epi32(__m128i(values), __m128i(values));
+#endif
+  const __m128i bytes =
+      std::is_signed_v<T> ? _mm_packs_epi16(words, words) : _mm_packus_epi16(words, words);
+  return load_bits<Vector<T>>(sizeof(T) == 1 ? &bytes : &words);
 #elif defined(__ARM_NEON)
   const int16x4_t words = vmovn_s32(int32x4_t(values));
   const int8x8_t bytes = vmovn_s16(vcombine_s16(words, words));
@@ -187,7 +191,7 @@ Vector<T> finish(Floats x, const Limits& limits) {
     return clamp(x, limits.low, limits.high);
   } else {
     const Floats steps = lesser(greater(x, splat(limits.low)), splat(limits.high));
-    return narrow<T>(Ints(steps + no_fraction) + limits.zero_point);
+    return narrow<T>(Ints(steps + no_fraction) + (limits.zero_point - no_fraction_bits));
   }
 }
 
