@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/toolchain/feedback.hpp"
 #include "core/toolchain/json.hpp"
 #include "lamina/refusal.hpp"
 
@@ -20,6 +21,7 @@ void print_diagnostic(const std::string& line);
 void warn(const std::string& message);
 // On a terminal one line is redrawn; in a log each stage gets a few lines.
 void show_progress(const std::string& stage, int64_t done, int64_t total);
+inline core::Feedback console_feedback() { return {show_progress, warn}; }
 
 // "3.14"
 std::string fixed(double number, int decimals);

@@ -1,0 +1,44 @@
+#include "core/toolchain/compiler/compile.hpp"
+
+#include "core/cli/compile_flags.hpp"
+#include "core/cli/console.hpp"
+#include "core/cli/summary.hpp"
+#include "core/toolchain/data/paths.hpp"
+
+namespace lamina::cli {
+namespace {
+
+using namespace core;
+
+int run(const Arguments& arguments) {
+  const CompileOptions options = read_compile_flags(arguments);
+  const std::string out = arguments.value("--out");
+  check_writable(out);
+  for (const std::string& source : {options.model, options.import.weights}) {
+    check(!is_same_file(out, source), "-o ", out, " would overwrite the model");
+  }
+  const Registry registry = arguments.registry();
+  const Artifact artifact = compile(options, registry, console_feedback());
+  const Inspection inspection = inspect(artifact, registry);
+  save_artifact(artifact, out);
+  if (arguments.json()) {
+    print_json(to_json(inspection));
+  } else {
+    print_inspection(inspection);
+    print("wrote ", out);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command compile_command() {
+  return {"compile", "Turn a model into a quantized, scheduled artifact",
+          "lamina compile net.onnx --calib photos/ --mean 127.5 --scale 1/127.5 -o net.lam\n"
+          "lamina compile net.prototxt --weights net.caffemodel --config net.yaml -o net.lam",
+          with_compile_flags({{"MODEL", "", "A .onnx, .tflite or .prototxt file"},
+                              {"-o,--out", "OUT.lam", "The artifact to write", Option::Count::required}}),
+          run};
+}
+
+}  // namespace lamina::cli

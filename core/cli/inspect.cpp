@@ -1,0 +1,48 @@
+#include "core/cli/command.hpp"
+#include "core/cli/console.hpp"
+#include "core/cli/summary.hpp"
+#include "core/graph/files.hpp"
+#include "core/toolchain/data/paths.hpp"
+#ifndef LAMINA_RUNTIME_ONLY
+#include "core/cli/compile_flags.hpp"
+#include "core/toolchain/compiler/compile.hpp"
+#endif
+
+namespace lamina::cli {
+namespace {
+
+using namespace core;
+
+int show(const Inspection& inspection, const std::string& verdict, const Arguments& arguments) {
+  if (arguments.json()) {
+    print_json(to_json(inspection));
+  } else {
+    print_inspection(inspection);
+  }
+  if (!inspection.problems.empty()) throw Problems(arguments.value("MODEL") + verdict, inspection.problems);
+  return 0;
+}
+
+int run(const Arguments& arguments) {
+  const std::string path = arguments.value("MODEL");
+  const Registry registry = arguments.registry();
+#ifndef LAMINA_RUNTIME_ONLY
+  if (extension_of(path) != ".lam" && !looks_like_artifact(map_file(path))) {
+    return show(inspect_model(read_compile_flags(arguments), registry), " cannot be compiled", arguments);
+  }
+#endif
+  return show(inspect(load_artifact(path), registry), " cannot be run", arguments);
+}
+
+}  // namespace
+
+Command inspect_command() {
+  std::vector<Option> options{{"MODEL", "", "An artifact, or a model", Option::Count::required}};
+#ifndef LAMINA_RUNTIME_ONLY
+  options = with_compile_flags(options, OptionSpec::shapes_graph);
+#endif
+  return {"inspect", "Show tensors, layers, plugins and memory, and whatever is unsupported",
+          "lamina inspect net.lam --json\nlamina inspect net.onnx --shape x=1x3x224x224", options, run};
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,164 @@
+#include "core/cli/summary.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/cli/console.hpp"
+#include "core/toolchain/scores.hpp"
+#include "core/toolchain/words.hpp"
+
+namespace lamina::cli {
+namespace {
+
+using namespace core;
+
+constexpr size_t most_names_shown = 8;
+
+std::string shape_text(const Dims& shape) {
+  std::vector<std::string> extents;
+  for (const int64_t extent : shape) extents.push_back(extent < 0 ? "?" : text(extent));
+  return shape.empty() ? "scalar" : joined(extents, "x");
+}
+
+void print_layers(const std::vector<Inspection::LayerRow>& layers) {
+  std::vector<Row> rows;
+  int64_t macs = 0, weights = 0;
+  for (const Inspection::LayerRow& layer : layers) {
+    rows.push_back({layer.name, layer.op + (layer.fused.empty() ? "" : text(" +", layer.fused.size())),
+                    layer.shape ? shape_text(*layer.shape) : "?", layer.precision,
+                    layer.plugin.empty() ? "-" : layer.plugin,
+                    layer.macs > 0 ? rounded_count(layer.macs) : "",
+                    layer.weight_bytes > 0 ? byte_size(layer.weight_bytes) : "",
+                    layer.shape ? byte_size(layer.output_bytes) : ""});
+    macs += layer.macs;
+    weights += layer.weight_bytes;
+  }
+  rows.push_back({counted(std::ssize(layers), "layer"), "", "", "", "", rounded_count(macs), byte_size(weights)});
+  print_table({"layer", "op", "shape", "precision", "plugin", ">MACs", ">weights", ">memory"}, rows);
+}
+
+void print_ios(const Inspection& inspection) {
+  std::vector<Row> rows;
+  for (const auto* ios : {&inspection.inputs, &inspection.outputs}) {
+    for (const Inspection::Io& io : *ios) {
+      char scale[32];
+      std::snprintf(scale, sizeof scale, "%.9g", io.scale);
+      const bool is_known = io.dtype != DType::unknown;
+      rows.push_back({ios == &inspection.inputs ? "input" : "output", io.name,
+                      is_known ? name_of(io.dtype) : "?", is_known ? shape_text(io.shape) : "?",
+                      io.strides.empty() ? "" : text(io.strides), io.bytes > 0 ? text(io.bytes) : "",
+                      io.raw_dtype == DType::unknown
+                          ? ""
+                          : text(io.raw_dtype, ", scale ", scale, ", zero point ", io.zero_point)});
+    }
+  }
+  print_table({"", "name", "type", "shape", "strides in bytes", ">bytes", "integers"}, rows);
+  for (const Inspection::Io& io : inspection.inputs) {
+    if (io.preprocessing) print("images for ", in_quotes(io.name), ": ", describe(*io.preprocessing));
+  }
+}
+
+void print_exactness(std::vector<std::string> inexact) {
+  if (inexact.empty()) return print("bit-exact: yes");
+  const size_t others = inexact.size() - std::min(inexact.size(), most_names_shown);
+  inexact.resize(inexact.size() - others);
+  for (std::string& name : inexact) name = in_quotes(name);
+  print("bit-exact: no, because of ", joined(inexact), others > 0 ? text(" and ", others, " more") : "");
+}
+
+struct Statistics {
+  double low = NAN, high = NAN, mean = 0;
+};
+
+Statistics statistics_of(const std::vector<double>& values) {
+  Statistics result;
+  for (const double value : values) {
+    result.low = std::fmin(result.low, value);
+    result.high = std::fmax(result.high, value);
+    result.mean += value / static_cast<double>(values.size());
+  }
+  return result;
+}
+
+// The scores of each image, or none if the output is not a classifier's.
+std::vector<std::span<const double>> score_rows(const Tensor& output, const std::vector<double>& values) {
+  const bool holds_scores = (output.dtype == DType::f32 || output.quantization) && !output.bound;
+  const size_t classes = holds_scores ? class_count(output.shape) : 0;
+  std::vector<std::span<const double>> rows;
+  for (size_t at = 0; classes > 0 && at + classes <= values.size(); at += classes) {
+    rows.push_back(std::span(values).subspan(at, classes));
+  }
+  return rows;
+}
+
+std::string percent(double share) { return fixed(100 * share, 2) + "%"; }
+
+}  // namespace
+
+void print_memory(const std::vector<MemoryUse>& memory) {
+  for (const MemoryUse& level : memory) {
+    print("memory ", level.name, ": ", byte_size(level.used_bytes), " of ", byte_size(level.size_bytes));
+  }
+}
+
+void print_inspection(const Inspection& inspection) {
+  print_layers(inspection.layers);
+  print("");
+  print_ios(inspection);
+  if (inspection.target.empty()) return;
+  print("\ntarget: ", in_quotes(inspection.target));
+  print_memory(inspection.memory);
+  print_exactness(inspection.inexact_layers());
+}
+
+void print_evaluation(const Evaluation& result, const std::string& other) {
+  print(result.is_labelled ? "" : "agreement with " + other + ": ", "top-1 ", percent(result.top1),
+        ", top-5 ", percent(result.top5), " of ", counted(result.samples, "sample"));
+  if (result.other_top1) {
+    print(other, ": top-1 ", percent(*result.other_top1), "; the two agree on ", percent(*result.agreement));
+  }
+  for (const Evaluation::Closeness& output : result.outputs) {
+    print("output ", in_quotes(output.name), ": SNR ", fixed(output.snr_db, 1), " dB");
+  }
+}
+
+void print_outputs(const Graph& graph, const SampleSet& samples, const std::vector<Array>& outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::vector<double> values = outputs[i].to_vector<double>();
+    const Statistics all = statistics_of(values);
+    print("output ", in_quotes(graph.outputs[i].name), ": ", outputs[i].dtype, " ", shape_text(outputs[i].shape),
+          values.empty() ? "" : text(", from ", all.low, " to ", all.high, ", mean ", all.mean));
+
+    const auto scores = score_rows(graph[graph.outputs[i].tensor], values);
+    const bool is_per_image = std::ssize(scores) == samples.size() * samples.batch() - samples.padding();
+    std::vector<Row> rows;
+    for (const std::span<const double> row : scores) {
+      const int64_t index = std::ssize(rows);
+      rows.push_back({is_per_image ? samples.image_name(index) : text("row ", index)});
+      for (const int64_t best : top_classes(row, 5)) rows.back().push_back(text(best, " (", row[best], ")"));
+    }
+    if (!rows.empty()) print_table({"top 5: class (score)", "1st", "2nd", "3rd", "4th", "5th"}, rows);
+  }
+}
+
+Json outputs_json(const Graph& graph, const std::vector<Array>& outputs) {
+  Json::List list;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::vector<double> values = outputs[i].to_vector<double>();
+    const Statistics all = statistics_of(values);
+    Json::Object json{{"name", graph.outputs[i].name}, {"shape", outputs[i].shape},
+                      {"dtype", name_of(outputs[i].dtype)}, {"min", all.low}, {"max", all.high}, {"mean", all.mean}};
+    const auto scores = score_rows(graph[graph.outputs[i].tensor], values);
+    if (!scores.empty()) {
+      json.emplace_back("top5", Json::list(scores, [](std::span<const double> row) {
+        return Json::list(top_classes(row, 5), [&](int64_t best) {
+          return Json::Object{{"class", best}, {"score", row[best]}};
+        });
+      }));
+    }
+    list.emplace_back(std::move(json));
+  }
+  return list;
+}
+
+}  // namespace lamina::cli

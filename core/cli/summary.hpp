@@ -1,0 +1,21 @@
+// Results in words, for the commands that share them.
+#pragma once
+
+#include "core/toolchain/evaluate.hpp"
+#include "core/toolchain/inspect.hpp"
+
+namespace lamina::cli {
+
+// The table of layers, then inputs, outputs, memory and exactness.
+void print_inspection(const core::Inspection& inspection);
+void print_memory(const std::vector<core::MemoryUse>& memory);
+
+// `other` names the artifact that it was compared with.
+void print_evaluation(const core::Evaluation& result, const std::string& other = "");
+
+// Each output's shape and range; for a classifier, each sample's best five classes.
+void print_outputs(const core::Graph& graph, const core::SampleSet& samples,
+                   const std::vector<core::Array>& outputs);
+core::Json outputs_json(const core::Graph& graph, const std::vector<core::Array>& outputs);
+
+}  // namespace lamina::cli

@@ -1,0 +1,27 @@
+// Finds the files that a path stands for.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/toolchain/feedback.hpp"
+
+namespace lamina::core {
+
+struct SampleFile {
+  std::string path;
+  std::optional<int64_t> label;
+};
+
+bool is_list_file(const std::string& path);
+
+// A path a line, which a label may follow after spaces or a comma. Lines that begin with # are
+// comments.
+std::vector<SampleFile> read_list_file(const std::string& path);
+
+// Its images and tensor files in name order. If it has none, those of the folders in it, each of
+// which is a class: the number that is its name, or else its place in name order.
+std::vector<SampleFile> read_sample_folder(const std::string& folder, const Feedback& feedback);
+
+}  // namespace lamina::core

@@ -1,0 +1,76 @@
+// What a model is fed, for calibration and for runs: images, tensor files, folders and lists.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/toolchain/data/image_input.hpp"
+#include "core/toolchain/data/sample_files.hpp"
+
+namespace lamina::core {
+
+struct Source {
+  // What the path is, where its extension does not say.
+  enum class Kind { by_extension, raw, list };
+
+  std::string input;  // Empty: the next input that no source names.
+  std::string path;
+  std::optional<Array> values;  // Instead of a file. The path then only names them in messages.
+  Kind kind = Kind::by_extension;
+  DType raw_dtype = DType::unknown;  // Of raw files; by default, the input's.
+
+  // "[NAME=]PATH"
+  static Source parse(const std::string& words);
+  static std::vector<Source> parse(const std::vector<std::string>& list);
+};
+
+// Files are checked at once and read on demand, so memory does not grow with their number. Images
+// are gathered into the input's batch.
+class SampleSet {
+ public:
+  // Throws Problems with every fault that can be seen without decoding images.
+  SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Source>& sources,
+            const Feedback& feedback = {});
+
+  int64_t size() const { return size_; }
+  void keep_first(int64_t count) { size_ = std::min(size_, count); }
+
+  // An array for each input. May be called from several threads at once.
+  std::vector<Array> read(int64_t sample) const;
+  // "cat.jpg", or "frames.npy[3]"
+  std::string name(int64_t sample) const;
+
+  // How many images a sample holds, and how often the last sample repeats its last to be full.
+  int64_t batch() const { return feeds_.empty() ? 1 : feeds_[0].batch; }
+  int64_t padding() const;
+  // Of one image of the first input, counted across samples.
+  std::string image_name(int64_t image) const;
+  std::optional<int64_t> label(int64_t image) const;
+
+ private:
+  // An item is one image of a batch, or a whole sample where the input is no batch of images.
+  struct Entry {
+    SampleFile file;
+    int64_t first_item = 0, items = 1;
+    DType raw_dtype = DType::unknown;  // Known for raw files alone.
+    bool is_image = false;
+    std::optional<Array> values;  // Kept only if there are several samples to read from it.
+  };
+  struct Feed {
+    InputSpec input;
+    int64_t batch = 1, items = 0;
+    std::vector<Entry> entries;
+    bool has_integers_for_floats = false;
+
+    void add(const SampleFile& file, const Source& source);
+    const Entry& entry_of(int64_t item) const;
+    Array read_item(int64_t item) const;
+    Array read_values(const Entry& entry) const;
+  };
+
+  std::vector<Feed> feeds_;
+  int64_t size_ = 1;
+};
+
+}  // namespace lamina::core

@@ -1,0 +1,179 @@
+#include "core/toolchain/evaluate.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/graph/files.hpp"
+#include "core/toolchain/data/tensors.hpp"
+#include "core/toolchain/scores.hpp"
+#include "core/toolchain/words.hpp"
+
+namespace lamina::core {
+namespace {
+
+using Scores = std::vector<std::vector<double>>;  // The real values of each output, whole.
+
+Scores run_one(Runner& runner, const SampleSet& samples, int64_t sample) {
+  const Graph& graph = runner.graph();
+  Scores scores;
+  for (const Array& output : runner.run(samples.read(sample))) {
+    const Tensor& tensor = graph[graph.outputs[scores.size()].tensor];
+    scores.push_back(dequantized(output, tensor.quantization).to_vector<double>());
+    scores.back().resize(tensor.shape.product());
+  }
+  return scores;
+}
+
+// How the first output divides among the rows of a batch.
+struct Head {
+  explicit Head(const Graph& graph) {
+    check(!graph.outputs.empty() && !graph.inputs.empty(), "the model has no input or no output");
+    const Tensor &output = graph[graph.outputs[0].tensor], &input = graph[graph.inputs[0].tensor];
+    check(output.shape.product() > 0, "output ", in_quotes(graph.outputs[0].name), " is empty");
+    const bool is_batch = !output.shape.empty() && input.shape.size() > 1 && output.shape[0] == input.shape[0];
+    rows = is_batch ? output.shape[0] : 1;
+    width = output.shape.product() / rows;
+    holds_class = width == 1 && output.dtype != DType::f32 && !output.quantization;
+  }
+
+  std::vector<int64_t> best(const Scores& scores, int64_t row) const {
+    if (holds_class) return {static_cast<int64_t>(scores[0][row])};
+    return top_classes(std::span(scores[0]).subspan(row * width, width), 5);
+  }
+
+  int64_t rows = 1, width = 1;
+  bool holds_class = false;  // The model has already picked its best.
+};
+
+// One for each row, or none.
+std::vector<int64_t> gather_labels(const SampleSet& samples, const Head& head, int64_t rows,
+                                   const EvalOptions& options) {
+  std::vector<int64_t> labels = options.labels;
+  const auto image_of = [&](int64_t row) { return row * samples.batch() / head.rows; };
+  if (labels.empty() && !samples.label(0)) {
+    check(options.against != nullptr, samples.name(0), " has no label: give a folder for each ",
+          "class, a list of \"file label\" or --labels, or compare with --against F32.lam");
+    return {};
+  }
+  for (int64_t row = 0; options.labels.empty() && row < rows; ++row) {
+    const std::optional<int64_t> label = samples.label(image_of(row));
+    check(label.has_value(), samples.image_name(image_of(row)), " has no label, though others have");
+    labels.push_back(*label);
+  }
+  check(std::ssize(labels) == rows, "there are ", counted(std::ssize(labels), "label"), " for ",
+        counted(rows, "sample"));
+  for (int64_t row = 0; row < rows; ++row) {
+    int64_t& label = labels[row];
+    if (__builtin_add_overflow(label, options.label_offset, &label) || label < 0 ||
+        (!head.holds_class && label >= head.width)) {
+      fail(samples.image_name(image_of(row)), " has the label ", label,
+           ", but the model's classes are 0 to ", head.width - 1);
+    }
+  }
+  return labels;
+}
+
+void check_comparable(const Graph& graph, const Graph& other) {
+  check(graph.outputs.size() == other.outputs.size(), "the two artifacts have ",
+        graph.outputs.size(), " and ", other.outputs.size(), " outputs");
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    const Dims &ours = graph[graph.outputs[i].tensor].shape, &theirs = other[other.outputs[i].tensor].shape;
+    check(ours == theirs, "output ", in_quotes(graph.outputs[i].name), " is ", ours,
+          " in one artifact and ", theirs, " in the other");
+  }
+}
+
+struct Energy {
+  double signal = 0, noise = 0;
+
+  void add(const std::vector<double>& expected, const std::vector<double>& actual) {
+    for (size_t i = 0; i < expected.size(); ++i) {
+      signal += expected[i] * expected[i];
+      noise += (expected[i] - actual[i]) * (expected[i] - actual[i]);
+    }
+  }
+  double snr_db() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
+};
+
+}  // namespace
+
+Evaluation evaluate(Runner& runner, const EvalOptions& options, const Feedback& feedback) {
+  const Head head(runner.graph());
+  SampleSet samples(input_specs(runner.graph()), options.data, feedback);
+  std::optional<SampleSet> other_samples;
+  if (options.against != nullptr) {
+    check_comparable(runner.graph(), options.against->graph());
+    other_samples.emplace(input_specs(options.against->graph()), options.data);
+    check(other_samples->size() == samples.size(), "the data make ", samples.size(),
+          " samples for one artifact and ", other_samples->size(), " for the other");
+  }
+  if (options.count > 0) samples.keep_first(options.count);
+  const int64_t rows = samples.size() * head.rows - (head.rows == samples.batch() ? samples.padding() : 0);
+  const std::vector<int64_t> labels = gather_labels(samples, head, rows, options);
+
+  double top1 = 0, top5 = 0, agreed = 0, other_top1 = 0;
+  std::vector<Energy> energies(other_samples ? runner.graph().outputs.size() : 0);
+  for (int64_t sample = 0; sample < samples.size(); ++sample) {
+    const Scores ours = run_one(runner, samples, sample);
+    const Scores theirs = other_samples ? run_one(*options.against, *other_samples, sample) : ours;
+    for (size_t i = 0; i < energies.size(); ++i) energies[i].add(theirs[i], ours[i]);
+    for (int64_t row = 0; row < head.rows && sample * head.rows + row < rows; ++row) {
+      const std::vector<int64_t> best = head.best(ours, row);
+      const int64_t their_best = head.best(theirs, row)[0];
+      const int64_t right = labels.empty() ? their_best : labels[sample * head.rows + row];
+      top1 += best[0] == right ? 1 : 0;
+      top5 += std::find(best.begin(), best.end(), right) != best.end() ? 1 : 0;
+      agreed += best[0] == their_best ? 1 : 0;
+      other_top1 += their_best == right ? 1 : 0;
+    }
+    feedback.progress("evaluating", sample + 1, samples.size());
+  }
+
+  const auto total = static_cast<double>(rows);
+  Evaluation result{rows, !labels.empty(), top1 / total, top5 / total};
+  if (other_samples) result.agreement = agreed / total;
+  if (other_samples && result.is_labelled) result.other_top1 = other_top1 / total;
+  for (size_t i = 0; i < energies.size(); ++i) {
+    result.outputs.push_back({runner.graph().outputs[i].name, energies[i].snr_db()});
+  }
+  return result;
+}
+
+std::vector<int64_t> read_labels(const std::string& path) {
+  std::vector<int64_t> labels;
+  if (is_described_tensor_file(path)) {
+    const Array values = read_tensor_file(path);
+    labels = values.to_vector<int64_t>();
+    check(values.cast(DType::i64).cast(values.dtype) == values, path,
+          " holds values that are not whole numbers");
+  } else {
+    const std::string content = read_text(path);
+    int number = 0;
+    for (const std::string_view line : lines_of(content)) {
+      ++number;
+      if (trimmed(line).empty()) continue;
+      const std::optional<int64_t> label = to_integer(line);
+      check(label.has_value(), path, ":", number, ": ", in_quotes(line.substr(0, 40)), " is no whole number");
+      labels.push_back(*label);
+    }
+  }
+  check(!labels.empty(), path, " is empty");
+  return labels;
+}
+
+Json to_json(const Evaluation& evaluation) {
+  Json::Object json{{"top1", evaluation.top1},
+                    {"top5", evaluation.top5},
+                    {"samples", evaluation.samples},
+                    {"labelled", evaluation.is_labelled}};
+  if (evaluation.other_top1) json.emplace_back("other_top1", *evaluation.other_top1);
+  if (evaluation.agreement) {
+    json.emplace_back("agreement", *evaluation.agreement);
+    json.emplace_back("outputs", Json::list(evaluation.outputs, [](const Evaluation::Closeness& output) {
+      return Json::Object{{"name", output.name}, {"snr_db", output.snr_db}};
+    }));
+  }
+  return json;
+}
+
+}  // namespace lamina::core
