@@ -14,7 +14,8 @@ void print_layers(const std::vector<Benchmark::LayerTime>& layers) {
   for (const Benchmark::LayerTime& layer : layers) total += layer.ms;
   std::vector<Row> rows;
   for (const Benchmark::LayerTime& layer : layers) {
-    rows.push_back({layer.name, layer.op, fixed(layer.ms, 4), fixed(total > 0 ? 100 * layer.ms / total : 0, 1)});
+    rows.push_back({layer.name, layer.op, fixed(layer.ms, 4),
+                    fixed(total > 0 ? 100 * layer.ms / total : 0, 1)});
   }
   print_table({"layer", "op", ">ms", ">%"}, rows);
   print("");
@@ -25,7 +26,8 @@ int run(const Arguments& arguments) {
                              .threads = arguments.threads(),
                              .layers = arguments.has("--layers"),
                              .inputs = Source::parse(arguments.values("--input"))};
-  const Benchmark result = bench(arguments.value("ARTIFACT"), arguments.registry(), options, console_feedback());
+  const Benchmark result =
+      bench(arguments.value("ARTIFACT"), arguments.registry(), options, console_feedback());
   if (arguments.json()) {
     print_json(to_json(result));
     return 0;
@@ -40,11 +42,14 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command bench_command() {
-  return {"bench", "Time an artifact on this machine", "lamina bench net.lam --threads 1 --layers",
+  return {"bench",
+          "Time an artifact on this machine",
+          "lamina bench net.lam --threads 1 --layers",
           {{"ARTIFACT", "", "A .lam file", Option::Count::required},
            {"--runs", "N", "By default, as many as take a second"},
            {"--layers", "", "Also time each layer"},
-           {"-i,--input", "[NAME=]PATH ...", "Real input instead of random values", Option::Count::list}},
+           {"-i,--input", "[NAME=]PATH ...", "Real input instead of random values",
+            Option::Count::list}},
           run};
 }
 

@@ -36,8 +36,9 @@ Command compile_command() {
   return {"compile", "Turn a model into a quantized, scheduled artifact",
           "lamina compile net.onnx --calib photos/ --mean 127.5 --scale 1/127.5 -o net.lam\n"
           "lamina compile net.prototxt --weights net.caffemodel --config net.yaml -o net.lam",
-          with_compile_flags({{"MODEL", "", "A .onnx, .tflite or .prototxt file"},
-                              {"-o,--out", "OUT.lam", "The artifact to write", Option::Count::required}}),
+          with_compile_flags(
+              {{"MODEL", "", "A .onnx, .tflite or .prototxt file"},
+               {"-o,--out", "OUT.lam", "The artifact to write", Option::Count::required}}),
           run};
 }
 

@@ -30,7 +30,8 @@ CompileOptions read_compile_flags(const Arguments& arguments) {
   } catch (const Problems& problems) {
     throw UsageError(problems.list().size() == 1 ? problems.list()[0] : problems.what());
   }
-  if (arguments.has("--config")) flags = flags_over_config(read_config(arguments.value("--config")), flags);
+  if (arguments.has("--config"))
+    flags = flags_over_config(read_config(arguments.value("--config")), flags);
   CompileOptions options = parse_options(flags);
   if (options.model.empty()) throw UsageError("MODEL is required");
   options.threads = arguments.threads();

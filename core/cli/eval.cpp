@@ -9,14 +9,16 @@ using namespace core;
 
 int run(const Arguments& arguments) {
   if (!arguments.has("--data")) throw UsageError("--data is required");
-  EvalOptions options{.data = Source::parse(arguments.values("--data")),
-                      .label_offset = arguments.integer("--label-offset", 0, -1'000'000, 1'000'000)};
+  EvalOptions options{
+      .data = Source::parse(arguments.values("--data")),
+      .label_offset = arguments.integer("--label-offset", 0, -1'000'000, 1'000'000)};
   if (arguments.has("--labels")) options.labels = read_labels(arguments.value("--labels"));
 
   const Registry registry = arguments.registry();
   const auto open = [&](const char* name) {
     return std::make_unique<Runner>(load_artifact(arguments.value(name)), registry,
-                                    executor_named(arguments.value("--executor", "host")), arguments.threads());
+                                    executor_named(arguments.value("--executor", "host")),
+                                    arguments.threads());
   };
   const std::unique_ptr<Runner> runner = open("ARTIFACT");
   const std::unique_ptr<Runner> other = arguments.has("--against") ? open("--against") : nullptr;
@@ -34,10 +36,13 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command eval_command() {
-  return {"eval", "Measure top-1 and top-5, or the agreement with another artifact",
-          "lamina eval net.lam --data validation/\nlamina eval net.lam --data photos/ --against f32.lam",
+  return {"eval",
+          "Measure top-1 and top-5, or the agreement with another artifact",
+          "lamina eval net.lam --data validation/\nlamina eval net.lam --data photos/ --against "
+          "f32.lam",
           {{"ARTIFACT", "", "A .lam file", Option::Count::required},
-           {"--data", "[NAME=]PATH", "A folder for each class, a list of \"file label\", or unlabelled samples",
+           {"--data", "[NAME=]PATH",
+            "A folder for each class, a list of \"file label\", or unlabelled samples",
             Option::Count::repeated},
            {"--labels", "FILE", "The samples' classes: a tensor file, or text with one a line"},
            {"--label-offset", "N", "Add this to each label: 1 where class 0 is the background"},

@@ -19,7 +19,8 @@ int show(const Inspection& inspection, const std::string& verdict, const Argumen
   } else {
     print_inspection(inspection);
   }
-  if (!inspection.problems.empty()) throw Problems(arguments.value("MODEL") + verdict, inspection.problems);
+  if (!inspection.problems.empty())
+    throw Problems(arguments.value("MODEL") + verdict, inspection.problems);
   return 0;
 }
 
@@ -28,7 +29,8 @@ int run(const Arguments& arguments) {
   const Registry registry = arguments.registry();
 #ifndef LAMINA_RUNTIME_ONLY
   if (extension_of(path) != ".lam" && !looks_like_artifact(map_file(path))) {
-    return show(inspect_model(read_compile_flags(arguments), registry), " cannot be compiled", arguments);
+    return show(inspect_model(read_compile_flags(arguments), registry), " cannot be compiled",
+                arguments);
   }
 #endif
   return show(inspect(load_artifact(path), registry), " cannot be run", arguments);
@@ -42,7 +44,8 @@ Command inspect_command() {
   options = with_compile_flags(options, OptionSpec::shapes_graph);
 #endif
   return {"inspect", "Show tensors, layers, plugins and memory, and whatever is unsupported",
-          "lamina inspect net.lam --json\nlamina inspect net.onnx --shape x=1x3x224x224", options, run};
+          "lamina inspect net.lam --json\nlamina inspect net.onnx --shape x=1x3x224x224", options,
+          run};
 }
 
 }  // namespace lamina::cli

@@ -13,17 +13,20 @@ using namespace core;
 void warn_of_missing_integers(const Model& model) {
   for (const lamina_io& output : model.outputs()) {
     if (output.dtype == LAMINA_F32 && output.raw_dtype == LAMINA_DTYPE_UNKNOWN) {
-      warn(text("output ", in_quotes(output.name), " is computed in f32, so --raw gives its real values"));
+      warn(text("output ", in_quotes(output.name),
+                " is computed in f32, so --raw gives its real values"));
     }
   }
 }
 
-void save_outputs(const Graph& graph, const std::vector<Array>& outputs, const Arguments& arguments) {
+void save_outputs(const Graph& graph, const std::vector<Array>& outputs,
+                  const Arguments& arguments) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string path = text(arguments.value("--out"), "/output_", i, ".npy");
     save_npy(outputs[i], path);
     if (arguments.json()) continue;
-    print("wrote ", path, ": ", in_quotes(graph.outputs[i].name), ", ", outputs[i].dtype, " ", outputs[i].shape);
+    print("wrote ", path, ": ", in_quotes(graph.outputs[i].name), ", ", outputs[i].dtype, " ",
+          outputs[i].shape);
   }
 }
 
@@ -31,18 +34,21 @@ int run(const Arguments& arguments) {
   Runner runner(load_artifact(arguments.value("ARTIFACT")), arguments.registry(),
                 executor_named(arguments.value("--executor", "host")), arguments.threads());
   const Graph& graph = runner.graph();
-  const SampleSet samples(input_specs(graph), Source::parse(arguments.values("--input")), console_feedback());
+  const SampleSet samples(input_specs(graph), Source::parse(arguments.values("--input")),
+                          console_feedback());
   const bool raw = arguments.has("--raw");
   if (raw) warn_of_missing_integers(runner.model());
   for (const char* folder : {"--out", "--trace"}) {
     if (arguments.has(folder)) make_folder(arguments.value(folder));
   }
 
-  const Results results = run_samples(runner, samples, raw, arguments.has("--trace"), console_feedback());
+  const Results results =
+      run_samples(runner, samples, raw, arguments.has("--trace"), console_feedback());
   if (arguments.has("--trace")) write_trace(arguments.value("--trace"), graph, results.trace, raw);
   if (arguments.has("--out")) save_outputs(graph, results.outputs, arguments);
   if (arguments.json()) {
-    print_json(Json::Object{{"samples", samples.size()}, {"outputs", outputs_json(graph, results.outputs)}});
+    print_json(Json::Object{{"samples", samples.size()},
+                            {"outputs", outputs_json(graph, results.outputs)}});
   } else if (!arguments.has("--out")) {
     print_outputs(graph, samples, results.outputs);
   }
@@ -52,12 +58,16 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command run_command() {
-  return {"run", "Run an artifact on images or tensors",
-          "lamina run net.lam -i cat.jpg\nlamina run net.lam -i left=l.npy right=r.npy -o out --executor reference",
+  return {"run",
+          "Run an artifact on images or tensors",
+          "lamina run net.lam -i cat.jpg\nlamina run net.lam -i left=l.npy right=r.npy -o out "
+          "--executor reference",
           {{"ARTIFACT", "", "A .lam file", Option::Count::required},
-           {"-i,--input", "[NAME=]PATH ...", "Images, tensor files, folders or list files", Option::Count::list},
+           {"-i,--input", "[NAME=]PATH ...", "Images, tensor files, folders or list files",
+            Option::Count::list},
            {"-o,--out", "DIR", "Write output_0.npy, output_1.npy, ... instead of a summary"},
-           {"--executor", "host|reference|sim", "Tuned kernels (default), plain ones, or the simulated target"},
+           {"--executor", "host|reference|sim",
+            "Tuned kernels (default), plain ones, or the simulated target"},
            {"--raw", "", "Give the stored integers, not real values"},
            {"--trace", "DIR", "Write every layer's output there"}},
           run};

@@ -19,11 +19,13 @@ void print_one(const Simulation& simulation) {
                     fixed(simulation.target.milliseconds(row.cycles), 4), byte_size(row.ddr_bytes),
                     byte_size(row.scratchpad_bytes), limit_of(row)});
   }
-  print_table({"layer", "op", ">group", ">tiles", ">cycles", ">ms", ">external", ">scratchpad", "limit"}, rows);
-  print("\nestimated latency on ", in_quotes(simulation.target.name), ": ", fixed(prediction.latency_ms, 3),
-        " ms (", fixed(prediction.cycles, 0), " cycles)");
-  print("external traffic: ", byte_size(prediction.ddr_bytes), "; inputs, outputs and constants are ",
-        byte_size(prediction.ddr_bytes_min));
+  print_table(
+      {"layer", "op", ">group", ">tiles", ">cycles", ">ms", ">external", ">scratchpad", "limit"},
+      rows);
+  print("\nestimated latency on ", in_quotes(simulation.target.name), ": ",
+        fixed(prediction.latency_ms, 3), " ms (", fixed(prediction.cycles, 0), " cycles)");
+  print("external traffic: ", byte_size(prediction.ddr_bytes),
+        "; inputs, outputs and constants are ", byte_size(prediction.ddr_bytes_min));
   print_memory(simulation.memory);
 }
 
@@ -32,8 +34,8 @@ void print_side_by_side(const Graph& graph, const std::vector<Simulation>& simul
   Row headings{"estimated ms"};
   std::vector<Row> rows;
   for (const Node& node : graph.nodes) rows.push_back({node.name});
-  for (const char* title : {"other copies", "total ms", "cycles", "external traffic", "nearest memory",
-                            "limited by transfers"}) {
+  for (const char* title : {"other copies", "total ms", "cycles", "external traffic",
+                            "nearest memory", "limited by transfers"}) {
     rows.push_back({title});
   }
   for (const Simulation& simulation : simulations) {
@@ -46,10 +48,12 @@ void print_side_by_side(const Graph& graph, const std::vector<Simulation>& simul
       waiting += row.is_transfer_bound() ? row.cycles : 0;
     }
     Row column;
-    for (const double share : cycles) column.push_back(fixed(simulation.target.milliseconds(share), 4));
-    column.insert(column.end(), {fixed(prediction.latency_ms, 4), fixed(prediction.cycles, 0),
-                                 byte_size(prediction.ddr_bytes), byte_size(simulation.memory.at(0).used_bytes),
-                                 fixed(100 * waiting / std::max(prediction.cycles, 1.0), 0) + "%"});
+    for (const double share : cycles)
+      column.push_back(fixed(simulation.target.milliseconds(share), 4));
+    column.insert(column.end(),
+                  {fixed(prediction.latency_ms, 4), fixed(prediction.cycles, 0),
+                   byte_size(prediction.ddr_bytes), byte_size(simulation.memory.at(0).used_bytes),
+                   fixed(100 * waiting / std::max(prediction.cycles, 1.0), 0) + "%"});
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(column[i]);
   }
   print_table(headings, rows);
@@ -63,15 +67,18 @@ int run(const Arguments& arguments) {
   const Artifact artifact = load_artifact(arguments.value("ARTIFACT"));
   const Registry registry = arguments.registry();
   std::vector<std::optional<Target>> targets;
-  for (const std::string& name : arguments.values("--target")) targets.emplace_back(find_target(name));
+  for (const std::string& name : arguments.values("--target"))
+    targets.emplace_back(find_target(name));
   if (targets.empty()) targets.emplace_back();
 
   std::vector<Simulation> simulations;
   for (const std::optional<Target>& target : targets) {
-    simulations.push_back(simulate_on(artifact, target, registry, with_timeline, console_feedback()));
+    simulations.push_back(
+        simulate_on(artifact, target, registry, with_timeline, console_feedback()));
   }
   const Simulation& first = simulations[0];
-  if (with_timeline) write_file(arguments.value("--timeline"), chrome_trace(first.prediction, first.target));
+  if (with_timeline)
+    write_file(arguments.value("--timeline"), chrome_trace(first.prediction, first.target));
   if (arguments.json()) {
     const auto describe = [](const Simulation& simulation) { return to_json(simulation); };
     print_json(simulations.size() == 1 ? to_json(first) : Json::list(simulations, describe));
@@ -86,10 +93,13 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command simulate_command() {
-  return {"simulate", "Estimate latency and memory traffic on a target",
-          "lamina simulate net.lam --target tda4vm am62a\nlamina simulate net.lam --timeline trace.json",
+  return {"simulate",
+          "Estimate latency and memory traffic on a target",
+          "lamina simulate net.lam --target tda4vm am62a\nlamina simulate net.lam --timeline "
+          "trace.json",
           {{"ARTIFACT", "", "A .lam file", Option::Count::required},
-           {"--target", "NAME|FILE.yaml ...", "By default, the artifact's own. Several: side by side", Option::Count::list},
+           {"--target", "NAME|FILE.yaml ...",
+            "By default, the artifact's own. Several: side by side", Option::Count::list},
            {"--timeline", "FILE.json", "Write computing and transfers in Chrome's trace format"}},
           run};
 }

@@ -24,17 +24,19 @@ void print_layers(const std::vector<Inspection::LayerRow>& layers) {
   std::vector<Row> rows;
   int64_t macs = 0, weights = 0;
   for (const Inspection::LayerRow& layer : layers) {
-    rows.push_back({layer.name, layer.op + (layer.fused.empty() ? "" : text(" +", layer.fused.size())),
-                    layer.shape ? shape_text(*layer.shape) : "?", layer.precision,
-                    layer.plugin.empty() ? "-" : layer.plugin,
-                    layer.macs > 0 ? rounded_count(layer.macs) : "",
-                    layer.weight_bytes > 0 ? byte_size(layer.weight_bytes) : "",
-                    layer.shape ? byte_size(layer.output_bytes) : ""});
+    rows.push_back(
+        {layer.name, layer.op + (layer.fused.empty() ? "" : text(" +", layer.fused.size())),
+         layer.shape ? shape_text(*layer.shape) : "?", layer.precision,
+         layer.plugin.empty() ? "-" : layer.plugin, layer.macs > 0 ? rounded_count(layer.macs) : "",
+         layer.weight_bytes > 0 ? byte_size(layer.weight_bytes) : "",
+         layer.shape ? byte_size(layer.output_bytes) : ""});
     macs += layer.macs;
     weights += layer.weight_bytes;
   }
-  rows.push_back({counted(std::ssize(layers), "layer"), "", "", "", "", rounded_count(macs), byte_size(weights)});
-  print_table({"layer", "op", "shape", "precision", "plugin", ">MACs", ">weights", ">memory"}, rows);
+  rows.push_back({counted(std::ssize(layers), "layer"), "", "", "", "", rounded_count(macs),
+                  byte_size(weights)});
+  print_table({"layer", "op", "shape", "precision", "plugin", ">MACs", ">weights", ">memory"},
+              rows);
 }
 
 void print_ios(const Inspection& inspection) {
@@ -46,7 +48,8 @@ void print_ios(const Inspection& inspection) {
       const bool is_known = io.dtype != DType::unknown;
       rows.push_back({ios == &inspection.inputs ? "input" : "output", io.name,
                       is_known ? name_of(io.dtype) : "?", is_known ? shape_text(io.shape) : "?",
-                      io.strides.empty() ? "" : text(io.strides), io.bytes > 0 ? text(io.bytes) : "",
+                      io.strides.empty() ? "" : text(io.strides),
+                      io.bytes > 0 ? text(io.bytes) : "",
                       io.raw_dtype == DType::unknown
                           ? ""
                           : text(io.raw_dtype, ", scale ", scale, ", zero point ", io.zero_point)});
@@ -54,7 +57,8 @@ void print_ios(const Inspection& inspection) {
   }
   print_table({"", "name", "type", "shape", "strides in bytes", ">bytes", "integers"}, rows);
   for (const Inspection::Io& io : inspection.inputs) {
-    if (io.preprocessing) print("images for ", in_quotes(io.name), ": ", describe(*io.preprocessing));
+    if (io.preprocessing)
+      print("images for ", in_quotes(io.name), ": ", describe(*io.preprocessing));
   }
 }
 
@@ -63,7 +67,8 @@ void print_exactness(std::vector<std::string> inexact) {
   const size_t others = inexact.size() - std::min(inexact.size(), most_names_shown);
   inexact.resize(inexact.size() - others);
   for (std::string& name : inexact) name = in_quotes(name);
-  print("bit-exact: no, because of ", joined(inexact), others > 0 ? text(" and ", others, " more") : "");
+  print("bit-exact: no, because of ", joined(inexact),
+        others > 0 ? text(" and ", others, " more") : "");
 }
 
 struct Statistics {
@@ -81,7 +86,8 @@ Statistics statistics_of(const std::vector<double>& values) {
 }
 
 // The scores of each image, or none if the output is not a classifier's.
-std::vector<std::span<const double>> score_rows(const Tensor& output, const std::vector<double>& values) {
+std::vector<std::span<const double>> score_rows(const Tensor& output,
+                                                const std::vector<double>& values) {
   const bool holds_scores = (output.dtype == DType::f32 || output.quantization) && !output.bound;
   const size_t classes = holds_scores ? class_count(output.shape) : 0;
   std::vector<std::span<const double>> rows;
@@ -97,7 +103,8 @@ std::string percent(double share) { return fixed(100 * share, 2) + "%"; }
 
 void print_memory(const std::vector<MemoryUse>& memory) {
   for (const MemoryUse& level : memory) {
-    print("memory ", level.name, ": ", byte_size(level.used_bytes), " of ", byte_size(level.size_bytes));
+    print("memory ", level.name, ": ", byte_size(level.used_bytes), " of ",
+          byte_size(level.size_bytes));
   }
 }
 
@@ -115,29 +122,35 @@ void print_evaluation(const Evaluation& result, const std::string& other) {
   print(result.is_labelled ? "" : "agreement with " + other + ": ", "top-1 ", percent(result.top1),
         ", top-5 ", percent(result.top5), " of ", counted(result.samples, "sample"));
   if (result.other_top1) {
-    print(other, ": top-1 ", percent(*result.other_top1), "; the two agree on ", percent(*result.agreement));
+    print(other, ": top-1 ", percent(*result.other_top1), "; the two agree on ",
+          percent(*result.agreement));
   }
   for (const Evaluation::Closeness& output : result.outputs) {
     print("output ", in_quotes(output.name), ": SNR ", fixed(output.snr_db, 1), " dB");
   }
 }
 
-void print_outputs(const Graph& graph, const SampleSet& samples, const std::vector<Array>& outputs) {
+void print_outputs(const Graph& graph, const SampleSet& samples,
+                   const std::vector<Array>& outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::vector<double> values = outputs[i].to_vector<double>();
     const Statistics all = statistics_of(values);
-    print("output ", in_quotes(graph.outputs[i].name), ": ", outputs[i].dtype, " ", shape_text(outputs[i].shape),
+    print("output ", in_quotes(graph.outputs[i].name), ": ", outputs[i].dtype, " ",
+          shape_text(outputs[i].shape),
           values.empty() ? "" : text(", from ", all.low, " to ", all.high, ", mean ", all.mean));
 
     const auto scores = score_rows(graph[graph.outputs[i].tensor], values);
-    const bool is_per_image = std::ssize(scores) == samples.size() * samples.batch() - samples.padding();
+    const bool is_per_image =
+        std::ssize(scores) == samples.size() * samples.batch() - samples.padding();
     std::vector<Row> rows;
     for (const std::span<const double> row : scores) {
       const int64_t index = std::ssize(rows);
       rows.push_back({is_per_image ? samples.image_name(index) : text("row ", index)});
-      for (const int64_t best : top_classes(row, 5)) rows.back().push_back(text(best, " (", row[best], ")"));
+      for (const int64_t best : top_classes(row, 5))
+        rows.back().push_back(text(best, " (", row[best], ")"));
     }
-    if (!rows.empty()) print_table({"top 5: class (score)", "1st", "2nd", "3rd", "4th", "5th"}, rows);
+    if (!rows.empty())
+      print_table({"top 5: class (score)", "1st", "2nd", "3rd", "4th", "5th"}, rows);
   }
 }
 
@@ -146,15 +159,19 @@ Json outputs_json(const Graph& graph, const std::vector<Array>& outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::vector<double> values = outputs[i].to_vector<double>();
     const Statistics all = statistics_of(values);
-    Json::Object json{{"name", graph.outputs[i].name}, {"shape", outputs[i].shape},
-                      {"dtype", name_of(outputs[i].dtype)}, {"min", all.low}, {"max", all.high}, {"mean", all.mean}};
+    Json::Object json{{"name", graph.outputs[i].name},
+                      {"shape", outputs[i].shape},
+                      {"dtype", name_of(outputs[i].dtype)},
+                      {"min", all.low},
+                      {"max", all.high},
+                      {"mean", all.mean}};
     const auto scores = score_rows(graph[graph.outputs[i].tensor], values);
     if (!scores.empty()) {
       json.emplace_back("top5", Json::list(scores, [](std::span<const double> row) {
-        return Json::list(top_classes(row, 5), [&](int64_t best) {
-          return Json::Object{{"class", best}, {"score", row[best]}};
-        });
-      }));
+                          return Json::list(top_classes(row, 5), [&](int64_t best) {
+                            return Json::Object{{"class", best}, {"score", row[best]}};
+                          });
+                        }));
     }
     list.emplace_back(std::move(json));
   }

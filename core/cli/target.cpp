@@ -19,8 +19,8 @@ int list(const Arguments& arguments) {
     std::vector<std::string> memories;
     for (const Target::Memory& memory : target.memories) memories.push_back(byte_size(memory.size));
     rows.push_back({target.name, text(target.unit.clock_mhz),
-                    text(target.unit.macs_per_cycle[static_cast<size_t>(Precision::int8)]), joined(memories),
-                    target.description});
+                    text(target.unit.macs_per_cycle[static_cast<size_t>(Precision::int8)]),
+                    joined(memories), target.description});
   }
   print_table({"target", ">MHz", ">int8 MACs/cycle", "memories", ""}, rows);
   return 0;
@@ -40,10 +40,14 @@ int show(const Arguments& arguments) {
 
 Command target_command() {
   const Command list_command{"list", "List the built-in targets", "lamina target list", {}, list};
-  const Command show_command{"show", "Print a target's file, which can be the start of your own",
-                             "lamina target show tda4vm > my-board.yaml",
-                             {{"NAME", "", "A built-in target, or a file to check", Option::Count::required}}, show};
-  return {.name = "target", .summary = "List or show the devices that Lamina plans for",
+  const Command show_command{
+      "show",
+      "Print a target's file, which can be the start of your own",
+      "lamina target show tda4vm > my-board.yaml",
+      {{"NAME", "", "A built-in target, or a file to check", Option::Count::required}},
+      show};
+  return {.name = "target",
+          .summary = "List or show the devices that Lamina plans for",
           .example = list_command.example + "\n" + show_command.example,
           .subcommands = {list_command, show_command}};
 }

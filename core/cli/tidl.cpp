@@ -20,13 +20,15 @@ using namespace core;
 tidl::Request read_request(const Arguments& arguments) {
   tidl::Request request{arguments.value("FILE")};
   if (arguments.has("--dialect")) {
-    request.dialect = arguments.value("--dialect") == "tda2" ? tidl::Dialect::tda2 : tidl::Dialect::tda4;
+    request.dialect =
+        arguments.value("--dialect") == "tda2" ? tidl::Dialect::tda2 : tidl::Dialect::tda4;
   }
   // A list may be several words: --inMean 104 117 123
   for (const std::string& word : arguments.extras) {
     if (word.starts_with("--")) {
       const size_t equals = std::min(word.find('='), word.size());
-      request.overrides.emplace_back(word.substr(2, equals - 2), word.substr(std::min(equals + 1, word.size())));
+      request.overrides.emplace_back(word.substr(2, equals - 2),
+                                     word.substr(std::min(equals + 1, word.size())));
     } else if (request.overrides.empty()) {
       throw UsageError(text("after the file come --key value pairs, not ", in_quotes(word)));
     } else {
@@ -43,19 +45,23 @@ tidl::Request read_request(const Arguments& arguments) {
 // Shows what became of each key, writes the config if it is wanted, and refuses a faulty file.
 void report(const tidl::Translation& translation, const Arguments& arguments) {
   std::vector<Row> rows;
-  for (const tidl::Key& key : translation.keys) rows.push_back({key.name, name_of(key.verdict), key.value, key.note});
+  for (const tidl::Key& key : translation.keys)
+    rows.push_back({key.name, name_of(key.verdict), key.value, key.note});
   if (!arguments.json()) {
     print_table({text(translation.dialect, " key"), "status", "value", "note"}, rows);
     print("");
   }
-  if (!translation.problems.empty()) throw Problems(arguments.value("FILE") + " cannot be used", translation.problems);
-  if (arguments.has("--emit-config")) write_file(arguments.value("--emit-config"), config_text(translation.settings));
+  if (!translation.problems.empty())
+    throw Problems(arguments.value("FILE") + " cannot be used", translation.problems);
+  if (arguments.has("--emit-config"))
+    write_file(arguments.value("--emit-config"), config_text(translation.settings));
 }
 
 // With --emit-config, a file can be translated on a machine that lacks what it names.
 bool only_translates(const std::string& needed, const Arguments& arguments) {
   if (!arguments.has("--emit-config") || path_exists(needed)) return false;
-  warn(text(needed, " is not there, so nothing was written but ", arguments.value("--emit-config")));
+  warn(
+      text(needed, " is not there, so nothing was written but ", arguments.value("--emit-config")));
   return true;
 }
 
@@ -66,7 +72,8 @@ void prepare_output(const std::string& path) {
 
 int run_import(const Arguments& arguments) {
   tidl::Import job = tidl::translate_import(read_request(arguments));
-  if (arguments.has("--target")) job.settings = flags_over_config(job.settings, {{"target", "", arguments.value("--target")}});
+  if (arguments.has("--target"))
+    job.settings = flags_over_config(job.settings, {{"target", "", arguments.value("--target")}});
   report(job, arguments);
   Json::Object json = to_json(job);
   if (!only_translates(job.model, arguments)) {
@@ -98,10 +105,12 @@ int run_import(const Arguments& arguments) {
 SampleSet open_frames(tidl::Inference& job, const Graph& graph) {
   const std::vector<InputSpec> inputs = input_specs(graph);
   for (size_t i = 0; job.random_data && i < inputs.size(); ++i) {
-    job.data.push_back({inputs[i].name, "random", random_values(inputs[i].dtype, inputs[i].shape, i)});
+    job.data.push_back(
+        {inputs[i].name, "random", random_values(inputs[i].dtype, inputs[i].shape, i)});
   }
   SampleSet samples(inputs, job.data, console_feedback());
-  if (job.frames > samples.size()) warn(text("numFrames is ", job.frames, ", but the data have ", samples.size()));
+  if (job.frames > samples.size())
+    warn(text("numFrames is ", job.frames, ", but the data have ", samples.size()));
   if (job.frames > 0) samples.keep_first(job.frames);
   return samples;
 }
@@ -124,14 +133,18 @@ int run_infer(const Arguments& arguments) {
   Json::Object json = to_json(job);
   if (!only_translates(job.net_file, arguments)) {
     check(looks_like_artifact(map_file(job.net_file)), job.net_file,
-          " is no Lamina artifact: TI's own nets cannot be read, so import the model with lamina tidl import");
-    Runner runner(load_artifact(job.net_file), arguments.registry(), ExecutorKind::host, arguments.threads());
+          " is no Lamina artifact: TI's own nets cannot be read, so import the model with lamina "
+          "tidl import");
+    Runner runner(load_artifact(job.net_file), arguments.registry(), ExecutorKind::host,
+                  arguments.threads());
     const Graph& graph = runner.graph();
     const SampleSet samples = open_frames(job, graph);
     if (!job.out_file.empty()) prepare_output(job.out_file);
 
-    const Results results = run_samples(runner, samples, false, job.traces_integers, console_feedback());
-    if (!job.out_file.empty()) write_file(job.out_file, frame_bytes(results.outputs, samples.size()));
+    const Results results =
+        run_samples(runner, samples, false, job.traces_integers, console_feedback());
+    if (!job.out_file.empty())
+      write_file(job.out_file, frame_bytes(results.outputs, samples.size()));
     if (job.traces_integers) write_trace("trace/integers", graph, results.trace, true);
     if (job.traces_floats) write_trace("trace/floats", graph, results.trace, false);
     json.emplace_back("outputs", outputs_json(graph, results.outputs));
@@ -150,16 +163,29 @@ int run_infer(const Arguments& arguments) {
 
 Command tidl_command() {
   std::vector<Option> options{
-      {"FILE", "", "TIDL's config file. --key value after it overrides a key", Option::Count::required},
+      {"FILE", "", "TIDL's config file. --key value after it overrides a key",
+       Option::Count::required},
       {"--dialect", "tda2|tda4", "By default, told by the keys"},
       {"--emit-config", "F.yaml", "Also write the equivalent config for lamina compile"}};
-  const Command infer_command{"infer", "Run a net as a TIDL inference config says",
-                              "lamina tidl infer tidl_config_net.txt --numFrames 10", options, run_infer, {}, true};
-  options.push_back({"--target", "NAME|FILE.yaml", "The device to plan for, in place of deviceName"});
-  const Command import_command{"import", "Compile a model as a TIDL import config says",
-                               "lamina tidl import tidl_import_net.txt --numParamBits 16 --emit-config net.yaml",
-                               options, run_import, {}, true};
-  return {.name = "tidl", .summary = "Use the config files of TI's Deep Learning library",
+  const Command infer_command{"infer",
+                              "Run a net as a TIDL inference config says",
+                              "lamina tidl infer tidl_config_net.txt --numFrames 10",
+                              options,
+                              run_infer,
+                              {},
+                              true};
+  options.push_back(
+      {"--target", "NAME|FILE.yaml", "The device to plan for, in place of deviceName"});
+  const Command import_command{
+      "import",
+      "Compile a model as a TIDL import config says",
+      "lamina tidl import tidl_import_net.txt --numParamBits 16 --emit-config net.yaml",
+      options,
+      run_import,
+      {},
+      true};
+  return {.name = "tidl",
+          .summary = "Use the config files of TI's Deep Learning library",
           .example = import_command.example + "\n" + infer_command.example,
           .subcommands = {import_command, infer_command}};
 }

@@ -17,7 +17,8 @@ template <class Work>
 double milliseconds_of(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
 std::vector<Array> make_inputs(const Graph& graph, const BenchOptions& options,
@@ -25,7 +26,8 @@ std::vector<Array> make_inputs(const Graph& graph, const BenchOptions& options,
   const std::vector<InputSpec> specs = input_specs(graph);
   if (!options.inputs.empty()) return SampleSet(specs, options.inputs, feedback).read(0);
   std::vector<Array> inputs;
-  for (const InputSpec& spec : specs) inputs.push_back(random_values(spec.dtype, spec.shape, inputs.size()));
+  for (const InputSpec& spec : specs)
+    inputs.push_back(random_values(spec.dtype, spec.shape, inputs.size()));
   return inputs;
 }
 
@@ -46,7 +48,8 @@ std::vector<Benchmark::LayerTime> time_layers(Context& context, int64_t runs) {
   std::vector<Benchmark::LayerTime> layers;
   for (const Node& node : nodes) layers.push_back({node.name, node.op()});
   layers.push_back({"(inputs and outputs)", "copy"});
-  for (size_t i = 0; i < layers.size(); ++i) layers[i].ms = seconds[i] * 1000 / static_cast<double>(runs);
+  for (size_t i = 0; i < layers.size(); ++i)
+    layers[i].ms = seconds[i] * 1000 / static_cast<double>(runs);
   return layers;
 }
 
@@ -57,12 +60,14 @@ Benchmark bench(const std::string& artifact_path, const Registry& registry,
   std::optional<Context> context;
   Benchmark result;
   result.load_ms = milliseconds_of([&] {
-    context.emplace(std::make_shared<Model>(load_artifact(artifact_path), registry), options.threads);
+    context.emplace(std::make_shared<Model>(load_artifact(artifact_path), registry),
+                    options.threads);
   });
   result.isa = context->model().isa();
   result.threads = context->threads();
 
-  const std::vector<Array> inputs = make_inputs(context->model().artifact().graph, options, feedback);
+  const std::vector<Array> inputs =
+      make_inputs(context->model().artifact().graph, options, feedback);
   for (int i = 0; i < std::ssize(inputs); ++i) context->bind_input(i, inputs[i].data.data());
   std::vector<Blob> outputs;
   for (const lamina_io& output : context->model().outputs()) {
@@ -82,14 +87,18 @@ Benchmark bench(const std::string& artifact_path, const Registry& registry,
 }
 
 Json to_json(const Benchmark& benchmark) {
-  Json::Object json{{"median_ms", benchmark.median_ms}, {"min_ms", benchmark.min_ms},
-                    {"p99_ms", benchmark.p99_ms},       {"load_ms", benchmark.load_ms},
-                    {"isa", name_of(benchmark.isa)},    {"threads", benchmark.threads},
+  Json::Object json{{"median_ms", benchmark.median_ms},
+                    {"min_ms", benchmark.min_ms},
+                    {"p99_ms", benchmark.p99_ms},
+                    {"load_ms", benchmark.load_ms},
+                    {"isa", name_of(benchmark.isa)},
+                    {"threads", benchmark.threads},
                     {"runs", benchmark.runs}};
   if (!benchmark.layers.empty()) {
-    json.emplace_back("layers", Json::list(benchmark.layers, [](const Benchmark::LayerTime& layer) {
-      return Json::Object{{"name", layer.name}, {"op", layer.op}, {"ms", layer.ms}};
-    }));
+    json.emplace_back(
+        "layers", Json::list(benchmark.layers, [](const Benchmark::LayerTime& layer) {
+          return Json::Object{{"name", layer.name}, {"op", layer.op}, {"ms", layer.ms}};
+        }));
   }
   return json;
 }

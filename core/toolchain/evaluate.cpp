@@ -30,7 +30,8 @@ struct Head {
     check(!graph.outputs.empty() && !graph.inputs.empty(), "the model has no input or no output");
     const Tensor &output = graph[graph.outputs[0].tensor], &input = graph[graph.inputs[0].tensor];
     check(output.shape.product() > 0, "output ", in_quotes(graph.outputs[0].name), " is empty");
-    const bool is_batch = !output.shape.empty() && input.shape.size() > 1 && output.shape[0] == input.shape[0];
+    const bool is_batch =
+        !output.shape.empty() && input.shape.size() > 1 && output.shape[0] == input.shape[0];
     rows = is_batch ? output.shape[0] : 1;
     width = output.shape.product() / rows;
     holds_class = width == 1 && output.dtype != DType::f32 && !output.quantization;
@@ -57,7 +58,8 @@ std::vector<int64_t> gather_labels(const SampleSet& samples, const Head& head, i
   }
   for (int64_t row = 0; options.labels.empty() && row < rows; ++row) {
     const std::optional<int64_t> label = samples.label(image_of(row));
-    check(label.has_value(), samples.image_name(image_of(row)), " has no label, though others have");
+    check(label.has_value(), samples.image_name(image_of(row)),
+          " has no label, though others have");
     labels.push_back(*label);
   }
   check(std::ssize(labels) == rows, "there are ", counted(std::ssize(labels), "label"), " for ",
@@ -77,7 +79,8 @@ void check_comparable(const Graph& graph, const Graph& other) {
   check(graph.outputs.size() == other.outputs.size(), "the two artifacts have ",
         graph.outputs.size(), " and ", other.outputs.size(), " outputs");
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    const Dims &ours = graph[graph.outputs[i].tensor].shape, &theirs = other[other.outputs[i].tensor].shape;
+    const Dims &ours = graph[graph.outputs[i].tensor].shape,
+               &theirs = other[other.outputs[i].tensor].shape;
     check(ours == theirs, "output ", in_quotes(graph.outputs[i].name), " is ", ours,
           " in one artifact and ", theirs, " in the other");
   }
@@ -108,7 +111,8 @@ Evaluation evaluate(Runner& runner, const EvalOptions& options, const Feedback& 
           " samples for one artifact and ", other_samples->size(), " for the other");
   }
   if (options.count > 0) samples.keep_first(options.count);
-  const int64_t rows = samples.size() * head.rows - (head.rows == samples.batch() ? samples.padding() : 0);
+  const int64_t rows =
+      samples.size() * head.rows - (head.rows == samples.batch() ? samples.padding() : 0);
   const std::vector<int64_t> labels = gather_labels(samples, head, rows, options);
 
   double top1 = 0, top5 = 0, agreed = 0, other_top1 = 0;
@@ -153,7 +157,8 @@ std::vector<int64_t> read_labels(const std::string& path) {
       ++number;
       if (trimmed(line).empty()) continue;
       const std::optional<int64_t> label = to_integer(line);
-      check(label.has_value(), path, ":", number, ": ", in_quotes(line.substr(0, 40)), " is no whole number");
+      check(label.has_value(), path, ":", number, ": ", in_quotes(line.substr(0, 40)),
+            " is no whole number");
       labels.push_back(*label);
     }
   }
@@ -169,9 +174,10 @@ Json to_json(const Evaluation& evaluation) {
   if (evaluation.other_top1) json.emplace_back("other_top1", *evaluation.other_top1);
   if (evaluation.agreement) {
     json.emplace_back("agreement", *evaluation.agreement);
-    json.emplace_back("outputs", Json::list(evaluation.outputs, [](const Evaluation::Closeness& output) {
-      return Json::Object{{"name", output.name}, {"snr_db", output.snr_db}};
-    }));
+    json.emplace_back("outputs",
+                      Json::list(evaluation.outputs, [](const Evaluation::Closeness& output) {
+                        return Json::Object{{"name", output.name}, {"snr_db", output.snr_db}};
+                      }));
   }
   return json;
 }

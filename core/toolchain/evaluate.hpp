@@ -11,7 +11,7 @@ namespace lamina::core {
 
 struct EvalOptions {
   std::vector<Source> data;
-  int64_t count = 0;  // Of samples to use. 0: all.
+  int64_t count = 0;            // Of samples to use. 0: all.
   std::vector<int64_t> labels;  // One for each row of the data, in place of those that it has.
   int64_t label_offset = 0;     // Added to each: 1 where class 0 is the background.
   Runner* against = nullptr;    // Its images get its own preprocessing.

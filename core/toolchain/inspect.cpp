@@ -43,7 +43,8 @@ std::string precision_of(const Graph& graph, const Node& node) {
     if (id == no_tensor) continue;
     const Tensor& tensor = graph[id];
     if (tensor.quantization) return size_of(tensor.dtype) == 1 ? "int8" : "int16";
-    if (!tensor.is_known() || tensor.dtype == DType::f32 || tensor.dtype == DType::f64) precision = "f32";
+    if (!tensor.is_known() || tensor.dtype == DType::f32 || tensor.dtype == DType::f64)
+      precision = "f32";
   }
   return precision;
 }
@@ -83,9 +84,9 @@ Json io_json(const Inspection::Io& io) {
                     {"strides", io.strides},
                     {"bytes", io.bytes}};
   if (io.raw_dtype != DType::unknown) {
-    json.insert(json.end(), {{"raw_dtype", name_of(io.raw_dtype)},
-                             {"scale", io.scale},
-                             {"zero_point", io.zero_point}});
+    json.insert(
+        json.end(),
+        {{"raw_dtype", name_of(io.raw_dtype)}, {"scale", io.scale}, {"zero_point", io.zero_point}});
   }
   if (io.preprocessing) json.emplace_back("preprocessing", describe(*io.preprocessing));
   return json;
@@ -130,8 +131,10 @@ std::vector<std::string> Inspection::inexact_layers() const {
 
 Inspection inspect(const Graph& graph, const Registry& registry) {
   Inspection result;
-  for (const Input& io : graph.inputs) result.inputs.push_back(describe_io(io.name, graph[io.tensor]));
-  for (const Output& io : graph.outputs) result.outputs.push_back(describe_io(io.name, graph[io.tensor]));
+  for (const Input& io : graph.inputs)
+    result.inputs.push_back(describe_io(io.name, graph[io.tensor]));
+  for (const Output& io : graph.outputs)
+    result.outputs.push_back(describe_io(io.name, graph[io.tensor]));
   for (const Node& node : graph.nodes) {
     Inspection::LayerRow& row = result.layers.emplace_back(describe_layer(graph, node));
     if (row.plugin.empty() || !row.shape) continue;
@@ -178,10 +181,12 @@ std::string describe(const Preprocessing& how) {
   switch (how.resize) {
     case Preprocessing::Resize::stretch: parts.emplace_back("stretch"); break;
     case Preprocessing::Resize::letterbox:
-      parts.push_back(text("letterbox ", name_among(anchor_names, how.anchor), " with ", how.pad_value));
+      parts.push_back(
+          text("letterbox ", name_among(anchor_names, how.anchor), " with ", how.pad_value));
       break;
     case Preprocessing::Resize::crop:
-      parts.push_back(text("crop:", how.crop_height, how.crop_width != 0 ? text("x", how.crop_width) : ""));
+      parts.push_back(
+          text("crop:", how.crop_height, how.crop_width != 0 ? text("x", how.crop_width) : ""));
   }
   parts.push_back(name_among(filter_names, how.filter));
   if (!how.mean.empty()) parts.push_back("mean " + listed(how.mean));

@@ -91,7 +91,9 @@ std::vector<Array> Runner::run_reference(std::span<const Array> inputs, bool raw
 // A schedule does not compute views and concatenations: they are worked out from what it did.
 void Runner::complete(std::span<const Array> inputs, std::vector<Array>& trace) {
   for (size_t i = 0; i < inputs.size(); ++i) trace[graph().inputs[i].tensor] = inputs[i];
-  const auto is_missing = [&](TensorId tensor) { return tensor != no_tensor && !trace[tensor].data; };
+  const auto is_missing = [&](TensorId tensor) {
+    return tensor != no_tensor && !trace[tensor].data;
+  };
   for (int index = 0; index < std::ssize(graph().nodes); ++index) {
     const std::vector<TensorId>& outputs = graph().nodes[index].outputs;
     if (std::none_of(outputs.begin(), outputs.end(), is_missing)) continue;

@@ -32,7 +32,8 @@ class Runner {
 
  private:
   const Interpreter& interpreter();
-  std::vector<Array> run_reference(std::span<const Array> inputs, bool raw, std::vector<Array>* trace);
+  std::vector<Array> run_reference(std::span<const Array> inputs, bool raw,
+                                   std::vector<Array>* trace);
   void complete(std::span<const Array> inputs, std::vector<Array>& trace);
 
   std::shared_ptr<const Model> model_;

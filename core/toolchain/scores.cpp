@@ -15,7 +15,9 @@ int64_t class_count(const Dims& shape) {
 std::vector<int64_t> top_classes(std::span<const double> scores, int64_t count) {
   std::vector<int64_t> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
-  const auto rank = [&](int64_t i) { return std::pair(std::isnan(scores[i]) ? INFINITY : -scores[i], i); };
+  const auto rank = [&](int64_t i) {
+    return std::pair(std::isnan(scores[i]) ? INFINITY : -scores[i], i);
+  };
   count = std::min(count, std::ssize(order));
   std::partial_sort(order.begin(), order.begin() + count, order.end(),
                     [&](int64_t a, int64_t b) { return rank(a) < rank(b); });

@@ -19,8 +19,8 @@ std::string file_name(size_t number, size_t total, const Node& node) {
   for (const std::string& fused : node.fused) name += "+" + fused;
   name.resize(std::min(name.size(), longest_name));
   for (char& c : name) {
-    const bool is_plain = std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '+' || c == '-' ||
-                          (c == '.' && &c != name.data() && *(&c - 1) != '.');
+    const bool is_plain = std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '+' ||
+                          c == '-' || (c == '.' && &c != name.data() && *(&c - 1) != '.');
     if (!is_plain) c = '_';
   }
   const std::string digits = text(number);
@@ -44,8 +44,9 @@ void write_trace(const std::string& folder, const Graph& graph, const std::vecto
       const Tensor& tensor = graph[id];
       const std::string file = file_name(index.size(), graph.tensors.size(), node);
       save_npy(raw ? trace[id] : real_values(tensor, trace[id]), folder + "/" + file);
-      Json::Object entry{{"file", file},        {"layer", node.name},    {"op", node.op()},
-                         {"fused", node.fused}, {"tensor", tensor.name}, {"dtype", name_of(tensor.dtype)}};
+      Json::Object entry{{"file", file},          {"layer", node.name},
+                         {"op", node.op()},       {"fused", node.fused},
+                         {"tensor", tensor.name}, {"dtype", name_of(tensor.dtype)}};
       if (tensor.quantization.scales.size() == 1) {
         entry.emplace_back("scale", tensor.quantization.scale());
         entry.emplace_back("zero_point", tensor.quantization.zero_point());
@@ -53,7 +54,8 @@ void write_trace(const std::string& folder, const Graph& graph, const std::vecto
       index.emplace_back(std::move(entry));
     }
   }
-  write_file(folder + "/index.json", Json(Json::Object{{"raw", raw}, {"tensors", index}}).dump() + "\n");
+  write_file(folder + "/index.json",
+             Json(Json::Object{{"raw", raw}, {"tensors", index}}).dump() + "\n");
 }
 
 }  // namespace lamina::core

@@ -41,7 +41,8 @@ Levels levels_of(const CameraInput& camera, const Quantization& stored) {
 Quantization as_quantization(const Levels& levels, DType dtype) {
   if (dtype == DType::f32 || !levels.is_uniform() || !(levels.gains[0] > 0)) return {};
   const float zero = -levels.offsets[0] / levels.gains[0];
-  const int32_t zero_point = Array::of<float>({1}, {std::round(zero)}).cast(dtype).to_vector<int32_t>()[0];
+  const int32_t zero_point =
+      Array::of<float>({1}, {std::round(zero)}).cast(dtype).to_vector<int32_t>()[0];
   if (!(std::abs(zero - static_cast<float>(zero_point)) < 1e-4F)) return {};
   return Quantization::per_tensor(levels.gains[0], zero_point);
 }
@@ -70,11 +71,14 @@ class Front {
     const auto [n, h, w] = std::tuple(camera_.images[0], camera_.images[2], camera_.images[3]);
     const bool is_packed = camera_.format == Format::rgb || camera_.format == Format::bgr;
     const bool is_nv12 = camera_.format == Format::nv12;
-    const bool mixes = is_nv12 || (is_packed && colour_matrix(camera_) != Matrix{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}});
+    const bool mixes =
+        is_nv12 || (is_packed && colour_matrix(camera_) != Matrix{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}});
     const Quantization direct = mixes ? Quantization{} : as_quantization(levels, camera_.dtype);
 
     graph_[frame].dtype = camera_.dtype;
-    graph_[frame].shape = is_nv12 ? Dims{n, h * 3 / 2, w} : is_packed ? Dims{n, h, w, 3} : camera_.images;
+    graph_[frame].shape = is_nv12     ? Dims{n, h * 3 / 2, w}
+                          : is_packed ? Dims{n, h, w, 3}
+                                      : camera_.images;
     TensorId x = frame;
     if (camera_.dtype != DType::f32) {
       graph_[frame].quantization = direct ? direct : Quantization::per_tensor(1, 0);
@@ -99,13 +103,15 @@ class Front {
   TensorId view(const std::string& part, const char* type, std::vector<TensorId> inputs,
                 std::vector<Attribute> attributes = {}) {
     const std::optional<Pin> pin = graph_[inputs[0]].pin;
-    const TensorId result = builder_.emit(name_ + part, type, std::move(inputs), std::move(attributes));
+    const TensorId result =
+        builder_.emit(name_ + part, type, std::move(inputs), std::move(attributes));
     graph_[result].pin = pin;
     return result;
   }
 
   TensorId reshape(const std::string& part, TensorId x, const Dims& shape) {
-    return view(part, "Reshape", {x, builder_.ints(name_ + part + "/shape", {shape.begin(), shape.end()})});
+    return view(part, "Reshape",
+                {x, builder_.ints(name_ + part + "/shape", {shape.begin(), shape.end()})});
   }
 
   // For a model whose input is of another type than f32.
@@ -133,10 +139,11 @@ class Front {
       for (const float weight : matrix[row]) weights.push_back(weight * levels.gains[row]);
     }
     const std::string name = name_ + part;
-    return builder_.emit(name, "Conv",
-                         {x, builder_.constant(name + "/weights", Array::of({rows, columns, 1, 1}, weights)),
-                          builder_.constant(name + "/bias", Array::of({rows}, levels.offsets))},
-                         {int_attribute("group", columns == 1 ? rows : 1)});
+    return builder_.emit(
+        name, "Conv",
+        {x, builder_.constant(name + "/weights", Array::of({rows, columns, 1, 1}, weights)),
+         builder_.constant(name + "/bias", Array::of({rows}, levels.offsets))},
+        {int_attribute("group", columns == 1 ? rows : 1)});
   }
 
   TensorId scale_planes(TensorId x, const Levels& levels) {
@@ -144,7 +151,9 @@ class Front {
   }
 
   TensorId rows_of(const std::string& part, TensorId x, int64_t first, int64_t end) {
-    const auto index = [&](int64_t value) { return builder_.ints(name_ + part + "/index", {value}); };
+    const auto index = [&](int64_t value) {
+      return builder_.ints(name_ + part + "/index", {value});
+    };
     return view(part, "Slice", {x, index(first), index(end), index(1)});
   }
 
@@ -169,7 +178,8 @@ class Front {
     const float black = levels.offsets[0], white = black + 255 * levels.gains[0];
     for (size_t row = 0; row < matrix.size(); ++row) {
       for (size_t column = 0; column < matrix[row].size(); ++column) {
-        levels.offsets[row] -= levels.gains[row] * matrix[row][column] * (column == 0 ? 16.0F : 128.0F);
+        levels.offsets[row] -=
+            levels.gains[row] * matrix[row][column] * (column == 0 ? 16.0F : 128.0F);
       }
     }
     return builder_.emit(name_ + "/clamp", "Clip",
@@ -217,7 +227,8 @@ void add_camera_input(Graph& graph, int input, const CameraInput& camera) {
 
   std::rotate(graph.nodes.begin(), graph.nodes.begin() + model_nodes, graph.nodes.end());
   for (Node& node : graph.nodes) std::replace(node.inputs.begin(), node.inputs.end(), replaced, x);
-  for (Output& output : graph.outputs) output.tensor = output.tensor == replaced ? x : output.tensor;
+  for (Output& output : graph.outputs)
+    output.tensor = output.tensor == replaced ? x : output.tensor;
   graph.inputs[input].tensor = frame;
   graph = prune(std::move(graph));
 }

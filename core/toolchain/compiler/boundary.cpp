@@ -21,7 +21,8 @@ TensorId find_tensor(const Graph& graph, const std::string& name) {
     names.push_back(tensor.name);
   }
   for (const Node& node : graph.nodes) {
-    if (node.name == name && !node.outputs.empty() && node.outputs[0] != no_tensor) return node.outputs[0];
+    if (node.name == name && !node.outputs.empty() && node.outputs[0] != no_tensor)
+      return node.outputs[0];
   }
   fail("the model has no tensor or layer ", in_quotes(name), suggestion(name, names));
 }
@@ -55,8 +56,11 @@ void bind(Graph& graph, const Source& source) {
                        : is_described_tensor_file(source.path)
                            ? read_tensor_file(source.path)
                            : read_raw_file(source.path, tensor.dtype, tensor.shape);
-  const auto fits = [](int64_t given, int64_t declared) { return declared < 0 || given == declared; };
-  const bool is_single = values.count() == 1 && !has_open_axis(tensor.shape) && tensor.shape.product() == 1;
+  const auto fits = [](int64_t given, int64_t declared) {
+    return declared < 0 || given == declared;
+  };
+  const bool is_single =
+      values.count() == 1 && !has_open_axis(tensor.shape) && tensor.shape.product() == 1;
   check(is_single || std::equal(values.shape.begin(), values.shape.end(), tensor.shape.begin(),
                                 tensor.shape.end(), fits),
         source.path, " has the shape ", values.shape, ", but the input has ", tensor.shape);
@@ -67,7 +71,8 @@ void bind(Graph& graph, const Source& source) {
 
 void set_shape(Tensor& tensor, const Dims& shape) {
   const auto is_open = [](int64_t extent) { return extent < 0; };
-  const bool is_unknown = !tensor.shape.empty() && std::all_of(tensor.shape.begin(), tensor.shape.end(), is_open);
+  const bool is_unknown =
+      !tensor.shape.empty() && std::all_of(tensor.shape.begin(), tensor.shape.end(), is_open);
   check(is_unknown || shape.size() == tensor.shape.size(), shape, " has ", shape.size(),
         " axes, but the input has ", tensor.shape.size(), ": ", tensor.shape);
   byte_count(tensor.dtype, shape);
@@ -91,13 +96,14 @@ void close_dimensions(Graph& graph) {
 }
 
 void check_levels(const char* option, const std::vector<float>& values, int64_t channels) {
-  check(values.size() <= 1 || std::ssize(values) == channels, "it has ", counted(channels, "channel"),
-        ", but --", option, " has ", values.size(), " values");
+  check(values.size() <= 1 || std::ssize(values) == channels, "it has ",
+        counted(channels, "channel"), ", but --", option, " has ", values.size(), " values");
 }
 
 void check_preprocessing(const InputOptions& options, const ImageShape& shape) {
   const Preprocessing& how = options.preprocessing;
-  const bool is_packed = how.format == Preprocessing::Format::rgb || how.format == Preprocessing::Format::bgr;
+  const bool is_packed =
+      how.format == Preprocessing::Format::rgb || how.format == Preprocessing::Format::bgr;
   check_levels("mean", how.mean, shape.channels);
   check_levels("scale", how.scale, shape.channels);
   check_levels("frame-mean", options.frame_mean, is_packed ? 3 : shape.channels);
@@ -120,15 +126,22 @@ void take_frames(Graph& graph, int index, const InputSpec& input, const InputOpt
   check_preprocessing(options, shape);
   check(how.format != nv12 || (shape.height % 2 == 0 && shape.width % 2 == 0),
         "nv12 needs an even height and width, not ", shape.height, "x", shape.width);
-  check(how.format != nv12 || options.frame_dtype == DType::u8, "nv12 is uint8, not ", options.frame_dtype);
+  check(how.format != nv12 || options.frame_dtype == DType::u8, "nv12 is uint8, not ",
+        options.frame_dtype);
   add_camera_input(graph, index,
-                   {how.format, options.frame_dtype, {shape.batch, shape.channels, shape.height, shape.width},
-                    shape.channels_last, how.channels, how.mean, how.scale});
+                   {how.format,
+                    options.frame_dtype,
+                    {shape.batch, shape.channels, shape.height, shape.width},
+                    shape.channels_last,
+                    how.channels,
+                    how.mean,
+                    how.scale});
 
   // What is left for image files is to become frames.
   how.mean = options.frame_mean;
   how.scale = options.frame_scale;
-  how.layout = how.format == planar ? Preprocessing::Layout::channels_first : Preprocessing::Layout::channels_last;
+  how.layout = how.format == planar ? Preprocessing::Layout::channels_first
+                                    : Preprocessing::Layout::channels_last;
   if (how.format != planar) {
     how.channels = how.format == bgr ? Preprocessing::Channels::bgr : Preprocessing::Channels::rgb;
   }
@@ -202,7 +215,8 @@ Graph attach_preprocessing(Graph graph, const CompileOptions& options,
       if (wanted.preprocessing.format != Preprocessing::Format::none) {
         return take_frames(graph, index, input, wanted);
       }
-      check(wanted.frame_dtype == DType::u8 && wanted.frame_mean.empty() && wanted.frame_scale.empty(),
+      check(wanted.frame_dtype == DType::u8 && wanted.frame_mean.empty() &&
+                wanted.frame_scale.empty(),
             "--input-type, --frame-mean and --frame-scale need an --input-format");
       if (takes_images(input)) check_preprocessing(wanted, *image_shape(input));
       graph.inputs[index].preprocessing = wanted.preprocessing;

@@ -7,7 +7,8 @@
 namespace lamina::core {
 
 // What cannot be compiled is refused before calibration, as Problems.
-Artifact compile(const CompileOptions& options, const Registry& registry, const Feedback& feedback = {});
+Artifact compile(const CompileOptions& options, const Registry& registry,
+                 const Feedback& feedback = {});
 
 // The model as compile() would begin with it, and all that would stop it.
 Inspection inspect_model(CompileOptions options, const Registry& registry);

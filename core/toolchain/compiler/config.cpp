@@ -29,7 +29,9 @@ class ConfigReader {
   }
 
  private:
-  std::string origin(const YAML::Node& node) const { return text(path_, ":", node.Mark().line + 1); }
+  std::string origin(const YAML::Node& node) const {
+    return text(path_, ":", node.Mark().line + 1);
+  }
 
   using Visit = std::function<void(const std::string& key, const YAML::Node& value)>;
   void for_each_entry(const YAML::Node& map, const Visit& visit) {
@@ -45,9 +47,11 @@ class ConfigReader {
   }
 
   void read_layers(const YAML::Node& layers) {
-    check(layers.IsMap() || layers.IsNull(), "layers should have lines like stem: {precision: int16}");
+    check(layers.IsMap() || layers.IsNull(),
+          "layers should have lines like stem: {precision: int16}");
     for_each_entry(layers, [&](const std::string& pattern, const YAML::Node& overrides) {
-      check(overrides.IsMap(), in_quotes(pattern), " should have a precision or a range, as in {precision: int16}");
+      check(overrides.IsMap(), in_quotes(pattern),
+            " should have a precision or a range, as in {precision: int16}");
       for_each_entry(overrides, [&](const std::string& key, const YAML::Node& value) {
         const std::string word = lower_case(key);
         check(word == "precision" || word == "range", "a layer has a precision or a range, not ",
@@ -85,7 +89,8 @@ class ConfigReader {
            const std::string& where) {
     const bool is_path = spec.has(OptionSpec::is_path);
     const bool is_whole = !name.empty() || (is_path && path_exists(locate(word, path_)));
-    Setting setting = is_whole ? Setting{spec.key, name, word, where} : make_setting(spec.key, word, where);
+    Setting setting =
+        is_whole ? Setting{spec.key, name, word, where} : make_setting(spec.key, word, where);
     const std::string extension = extension_of(word);
     if (is_path || (setting.key == "target" && (extension == ".yaml" || extension == ".yml"))) {
       setting.value = locate(setting.value, path_);

@@ -36,17 +36,20 @@ Samples random_samples(const Graph& graph, int64_t count) {
   const auto read = [inputs = input_specs(graph)](int64_t index) {
     std::vector<Array> arrays;
     for (const InputSpec& input : inputs) {
-      arrays.push_back(random_values(input.dtype, input.shape, index * inputs.size() + arrays.size()));
+      arrays.push_back(
+          random_values(input.dtype, input.shape, index * inputs.size() + arrays.size()));
     }
     return arrays;
   };
   return {count, read, [](int64_t index) { return text("random sample ", index); }};
 }
 
-Samples open_samples(const OpenedModel& model, const CompileOptions& options, const Feedback& feedback) {
+Samples open_samples(const OpenedModel& model, const CompileOptions& options,
+                     const Feedback& feedback) {
   if (options.calibration.empty()) {
     if (options.random_calibration || options.import.random_weights) {
-      feedback.warn("calibrating with random values: the artifact serves for planning, not for accuracy");
+      feedback.warn(
+          "calibrating with random values: the artifact serves for planning, not for accuracy");
       const int64_t count = options.calibration_count;
       return random_samples(model.graph, count > 0 ? count : default_random_samples);
     }
@@ -54,7 +57,8 @@ Samples open_samples(const OpenedModel& model, const CompileOptions& options, co
           "with a few dozen typical images or tensors");
     return {};
   }
-  const auto set = std::make_shared<SampleSet>(input_specs(model.graph), options.calibration, feedback);
+  const auto set =
+      std::make_shared<SampleSet>(input_specs(model.graph), options.calibration, feedback);
   if (options.calibration_count > 0) set->keep_first(options.calibration_count);
   return {set->size(), [set](int64_t index) { return set->read(index); },
           [set](int64_t index) { return set->name(index); }};
@@ -92,8 +96,9 @@ QuantizeOptions quantize_options(Precision precision, const CompileOptions& opti
 
 OpenedModel open_model(const CompileOptions& options, const Registry& registry) {
   std::vector<std::string> problems;
-  Graph graph = options.model_bytes ? import_model(options.model_bytes, options.model, options.import)
-                                    : import_model(options.model, options.import);
+  Graph graph = options.model_bytes
+                    ? import_model(options.model_bytes, options.model, options.import)
+                    : import_model(options.model, options.import);
   graph = cut_graph(std::move(graph), options, problems);
   graph = fix_inputs(std::move(graph), options, problems);
   graph = pin_quantization(std::move(graph));
@@ -107,7 +112,8 @@ OpenedModel open_model(const CompileOptions& options, const Registry& registry) 
   return model;
 }
 
-CompileJob prepare_job(const CompileOptions& options, const Registry& registry, const Feedback& feedback) {
+CompileJob prepare_job(const CompileOptions& options, const Registry& registry,
+                       const Feedback& feedback) {
   CompileJob job;
   std::vector<std::string> problems;
   std::optional<OpenedModel> model;
@@ -115,13 +121,18 @@ CompileJob prepare_job(const CompileOptions& options, const Registry& registry, 
   if (model) problems = model->problems;
   collect(problems, "--target: ", [&] { job.target = find_target(options.target); });
 
-  const auto is_open = [&](const Input& input) { return has_open_axis(model->graph[input.tensor].shape); };
-  const std::optional<Precision> precision = base_precision(options, model && model->came_quantized);
-  if (!model || !precision || std::any_of(model->graph.inputs.begin(), model->graph.inputs.end(), is_open)) {
+  const auto is_open = [&](const Input& input) {
+    return has_open_axis(model->graph[input.tensor].shape);
+  };
+  const std::optional<Precision> precision =
+      base_precision(options, model && model->came_quantized);
+  if (!model || !precision ||
+      std::any_of(model->graph.inputs.begin(), model->graph.inputs.end(), is_open)) {
     check_presence(options.calibration, problems);
   } else {
-    collect(problems, options.calibration.empty() ? "" : "--calib: ",
-            [&] { job.samples = open_samples(*model, options, feedback); });
+    collect(problems, options.calibration.empty() ? "" : "--calib: ", [&] {
+      job.samples = open_samples(*model, options, feedback);
+    });
   }
   if (model) {
     for (std::string& problem : override_problems(model->graph, options.overrides)) {
@@ -131,7 +142,8 @@ CompileJob prepare_job(const CompileOptions& options, const Registry& registry, 
   if (!problems.empty()) throw Problems(options.model + " cannot be compiled", problems);
 
   job.graph = std::move(model->graph);
-  if (precision) job.quantization = quantize_options(*precision, options, registry, job.target, feedback);
+  if (precision)
+    job.quantization = quantize_options(*precision, options, registry, job.target, feedback);
   return job;
 }
 

@@ -22,6 +22,7 @@ struct OpenedModel : Resolution {
 OpenedModel open_model(const CompileOptions& options, const Registry& registry);
 
 // Throws Problems with all the faults of model, options, data and target.
-CompileJob prepare_job(const CompileOptions& options, const Registry& registry, const Feedback& feedback);
+CompileJob prepare_job(const CompileOptions& options, const Registry& registry,
+                       const Feedback& feedback);
 
 }  // namespace lamina::core

@@ -35,10 +35,12 @@ std::vector<float> parse_numbers(const std::string& value) {
   for (const std::string& word : split(value, ", []")) {
     // A scale is often known as a fraction: 1/255.
     const size_t slash = word.find('/');
-    const double divisor = slash == std::string::npos ? 1 : to_number(word.substr(slash + 1)).value_or(NAN);
+    const double divisor =
+        slash == std::string::npos ? 1 : to_number(word.substr(slash + 1)).value_or(NAN);
     numbers.push_back(static_cast<float>(to_number(word.substr(0, slash)).value_or(NAN) / divisor));
   }
-  check(!numbers.empty() && std::all_of(numbers.begin(), numbers.end(), [](float x) { return std::isfinite(x); }),
+  check(!numbers.empty() &&
+            std::all_of(numbers.begin(), numbers.end(), [](float x) { return std::isfinite(x); }),
         "takes numbers with commas between them, not ", in_quotes(value));
   return numbers;
 }
@@ -65,7 +67,8 @@ void parse_resize(const std::string& value, Preprocessing& preprocessing) {
   const bool is_crop = words.size() == 2 && words[0] == "crop" && side(0) > 0 &&
                        (sides.size() == 1 || (sides.size() == 2 && side(1) > 0));
   const bool is_plain = words.size() == 1 && (words[0] == "stretch" || words[0] == "letterbox");
-  check(is_crop || is_plain, "takes stretch, letterbox, crop:256 or crop:HEIGHTxWIDTH, not ", in_quotes(value));
+  check(is_crop || is_plain, "takes stretch, letterbox, crop:256 or crop:HEIGHTxWIDTH, not ",
+        in_quotes(value));
   using enum Preprocessing::Resize;
   preprocessing.resize = is_crop ? crop : words[0] == "stretch" ? stretch : letterbox;
   preprocessing.crop_height = side(0);

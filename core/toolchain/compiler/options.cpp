@@ -39,7 +39,8 @@ LayerOverride& add_override(O options, S setting) {
 void set_layer_precision(O options, S setting) {
   using enum Precision;
   constexpr Precision precisions[] = {f32, int8, int16};
-  add_override(options, setting).precision = precisions[parse_choice(setting.value, "f32|int8|int16")];
+  add_override(options, setting).precision =
+      precisions[parse_choice(setting.value, "f32|int8|int16")];
 }
 
 void set_layer_range(O options, S setting) {
@@ -75,7 +76,9 @@ const std::vector<OptionSpec>& option_specs() {
        [](O o, S s) { o.max_slowdown = parse_number(s.value, 1, 1e6); }},
       {"calib", "[NAME=]PATH", repeats | is_named | is_path,
        "Calibration data: images (a folder or a list file) or tensor files",
-       [](O o, S s) { o.calibration.push_back({s.name, s.value}); }},
+       [](O o, S s) {
+         o.calibration.push_back({s.name, s.value});
+       }},
       {"calib-count", "N", 0, "Use only the first N samples",
        [](O o, S s) { o.calibration_count = static_cast<int64_t>(parse_number(s.value, 1, 1e9)); }},
       {"calib-format", "F", 0, "Whatever the extension: list, raw, or a raw file's type. Or random",
@@ -99,7 +102,8 @@ const std::vector<OptionSpec>& option_specs() {
        }},
       {"input", "NAME", repeats | shapes_graph, "Begin the graph at this tensor; needs its --shape",
        [](O o, S s) { o.cut_inputs.push_back(s.value); }},
-      {"output", "NAME", repeats | shapes_graph, "End the graph at this tensor or layer; repeatable",
+      {"output", "NAME", repeats | shapes_graph,
+       "End the graph at this tensor or layer; repeatable",
        [](O o, S s) { o.cut_outputs.push_back(s.value); }},
 
       {"mean", "[NAME=]a,b,c", is_named, "An image becomes (pixel - mean) * scale, pixels 0..255",
@@ -122,14 +126,16 @@ const std::vector<OptionSpec>& option_specs() {
       {"input-format", "F", is_named,
        "Take a camera's rgb, bgr, planar or nv12. Mean and scale move into the model",
        [](O o, S s) { choose(image(o, s).format, s, format_names); }},
-      {"input-type", "T", is_named, "Of such frames: uint8 (default), int8, uint16, int16 or float32",
+      {"input-type", "T", is_named,
+       "Of such frames: uint8 (default), int8, uint16, int16 or float32",
        [](O o, S s) { input(o, s).frame_dtype = parse_frame_type(s.value); }},
       {"frame-mean", "[NAME=]a,b,c", is_named, "Is subtracted when an image file is made a frame",
        [](O o, S s) { input(o, s).frame_mean = parse_numbers(s.value); }},
       {"frame-scale", "[NAME=]a,b,c", is_named, "Multiplies the frame after that",
        [](O o, S s) { input(o, s).frame_scale = parse_numbers(s.value); }},
 
-      {"target", "NAME|FILE.yaml", 0, "The device to plan for (host)", [](O o, S s) { o.target = s.value; }},
+      {"target", "NAME|FILE.yaml", 0, "The device to plan for (host)",
+       [](O o, S s) { o.target = s.value; }},
   };
   return specs;
 }
@@ -148,7 +154,8 @@ const OptionSpec& find_option(const std::string& key) {
 Setting make_setting(const std::string& key, const std::string& words, const std::string& origin) {
   const OptionSpec& spec = find_option(key);
   const size_t equals = words.rfind('=');
-  if (!spec.has(OptionSpec::is_named) || equals == std::string::npos) return {spec.key, "", words, origin};
+  if (!spec.has(OptionSpec::is_named) || equals == std::string::npos)
+    return {spec.key, "", words, origin};
   if (!spec.has(OptionSpec::is_path)) {
     return {spec.key, words.substr(0, equals), words.substr(equals + 1), origin};
   }
@@ -156,7 +163,8 @@ Setting make_setting(const std::string& key, const std::string& words, const std
   return {spec.key, source.input, source.path, origin};
 }
 
-std::vector<Setting> flags_over_config(std::vector<Setting> config, const std::vector<Setting>& flags) {
+std::vector<Setting> flags_over_config(std::vector<Setting> config,
+                                       const std::vector<Setting>& flags) {
   for (const Setting& flag : flags) {
     std::erase_if(config, [&](const Setting& setting) {
       // An unnamed source might be that of the same input.
@@ -180,7 +188,8 @@ CompileOptions parse_options(std::vector<Setting> settings) {
   std::vector<std::string> problems;
   for (const Setting& setting : settings) {
     const std::string prefix = setting.origin.empty() ? "--" : setting.origin + ": ";
-    collect(problems, prefix + setting.key + " ", [&] { find_option(setting.key).apply(options, setting); });
+    collect(problems, prefix + setting.key + " ",
+            [&] { find_option(setting.key).apply(options, setting); });
   }
   if (!problems.empty()) throw Problems("the options cannot be used", problems);
   return options;

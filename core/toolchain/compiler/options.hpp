@@ -51,9 +51,9 @@ struct CompileOptions {
 };
 
 struct Setting {
-  std::string key;    // As its flag, without the dashes.
-  std::string name;   // Of the input or the layers that it is for. Empty: all.
-  std::string value;  // "true" or "false" for a switch.
+  std::string key;     // As its flag, without the dashes.
+  std::string name;    // Of the input or the layers that it is for. Empty: all.
+  std::string value;   // "true" or "false" for a switch.
   std::string origin;  // "net.yaml:3". Empty for a flag.
 };
 
@@ -80,10 +80,12 @@ const std::vector<OptionSpec>& option_specs();
 const OptionSpec& find_option(const std::string& key);
 
 // From what follows a flag, which may begin with NAME=.
-Setting make_setting(const std::string& key, const std::string& words, const std::string& origin = "");
+Setting make_setting(const std::string& key, const std::string& words,
+                     const std::string& origin = "");
 
 // The config's settings and then the flags, less what the flags replace.
-std::vector<Setting> flags_over_config(std::vector<Setting> config, const std::vector<Setting>& flags);
+std::vector<Setting> flags_over_config(std::vector<Setting> config,
+                                       const std::vector<Setting>& flags);
 
 // Throws Problems, with each value that is wrong.
 CompileOptions parse_options(std::vector<Setting> settings);

@@ -38,14 +38,17 @@ Simulation simulate_on(const Artifact& artifact, const std::optional<Target>& ta
   std::vector<std::string> warnings;
   const Artifact planned = schedule(artifact.graph, registry, *target, &warnings);
   if (target->symmetric_activations && has_asymmetric_activations(artifact.graph)) {
-    warnings.emplace_back("it takes only symmetric activations: compile for it before deploying there");
+    warnings.emplace_back(
+        "it takes only symmetric activations: compile for it before deploying there");
   }
   for (const std::string& warning : warnings) feedback.warn(text(target->name, ": ", warning));
   return {*target, simulate(planned, registry, with_timeline), planned.program.plan.memories};
 }
 
 const char* limit_of(const Prediction::Row& row) {
-  return row.on_application_core ? "application core" : row.is_transfer_bound() ? "transfer" : "compute";
+  return row.on_application_core   ? "application core"
+         : row.is_transfer_bound() ? "transfer"
+                                   : "compute";
 }
 
 Json to_json(const Simulation& simulation) {
@@ -75,7 +78,9 @@ Json to_json(const Simulation& simulation) {
 
 Json to_json(const Target& target) {
   const auto memory = [](const Target::Memory& level) {
-    return Json::Object{{"name", level.name}, {"size_bytes", level.size}, {"bytes_per_cycle", level.bytes_per_cycle}};
+    return Json::Object{{"name", level.name},
+                        {"size_bytes", level.size},
+                        {"bytes_per_cycle", level.bytes_per_cycle}};
   };
   return Json::Object{{"name", target.name},
                       {"description", target.description},

@@ -31,7 +31,8 @@ struct ImageFile {
       refuse("it is a PGM or PPM of 16 bits: save it as PNG");
     }
     // stb fills in what is missing of these, instead of failing.
-    const bool is_plain = content.starts_with('P') || (content.starts_with("BM") && content[28 % content.size()] >= 24);
+    const bool is_plain = content.starts_with('P') ||
+                          (content.starts_with("BM") && content[28 % content.size()] >= 24);
     if (is_plain && bytes.size() < width * rows * channels) refuse("it is truncated");
   }
 
@@ -55,8 +56,8 @@ uint8_t luma(const stbi_uc* rgb) {
 
 bool is_image_file(const std::string& path) {
   const std::string extension = extension_of(path);
-  for (const char* known : {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".pgm", ".ppm", ".pnm",
-                            ".gif", ".tif", ".tiff", ".webp", ".heic"}) {
+  for (const char* known : {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".pgm", ".ppm",
+                            ".pnm", ".gif", ".tif", ".tiff", ".webp", ".heic"}) {
     if (extension == known) return true;
   }
   return false;

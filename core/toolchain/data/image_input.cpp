@@ -8,7 +8,8 @@
 namespace lamina::core {
 namespace {
 
-// BT.601 with limited range, as cameras give it: rows of Y, then rows of U and V for each 2x2 block.
+// BT.601 with limited range, as cameras give it: rows of Y, then rows of U and V for each 2x2
+// block.
 Array to_nv12(const Image& image) {
   Array frame = Array::zeros(DType::u8, {image.height * 3 / 2, image.width});
   uint8_t* out = frame.values<uint8_t>().data();
@@ -22,7 +23,8 @@ Array to_nv12(const Image& image) {
     return to_pixel(128 + sum / 4);
   };
   for (int64_t y = 0; y < image.height; ++y) {
-    for (int64_t x = 0; x < image.width; ++x) *out++ = to_pixel(16 + mix(y, x, 65.481F, 128.553F, 24.966F));
+    for (int64_t x = 0; x < image.width; ++x)
+      *out++ = to_pixel(16 + mix(y, x, 65.481F, 128.553F, 24.966F));
   }
   for (int64_t y = 0; y < image.height; y += 2) {
     for (int64_t x = 0; x < image.width; x += 2) {
@@ -85,7 +87,8 @@ Array load_image(const std::string& path, const InputSpec& input) {
   const ImageShape shape = *image_shape(input);
   const Preprocessing& how = input.preprocessing;
   const bool is_nv12 = how.format == Preprocessing::Format::nv12;
-  const bool is_grey = !is_nv12 && (shape.channels == 1 || how.channels == Preprocessing::Channels::gray);
+  const bool is_grey =
+      !is_nv12 && (shape.channels == 1 || how.channels == Preprocessing::Channels::gray);
   const Image image = fit_image(read_image(path, is_grey ? 1 : 3), shape.height, shape.width, how);
   if (is_nv12) return converted(to_nv12(image), input.dtype);
 
@@ -94,7 +97,9 @@ Array load_image(const std::string& path, const InputSpec& input) {
   const Array values = Array::zeros(DType::f32, {shape.channels * pixels});
   float* out = values.values<float>().data();
   for (int64_t channel = 0; channel < shape.channels; ++channel) {
-    const int64_t from = is_grey ? 0 : how.channels == Preprocessing::Channels::bgr ? 2 - channel : channel;
+    const int64_t from = is_grey                                        ? 0
+                         : how.channels == Preprocessing::Channels::bgr ? 2 - channel
+                                                                        : channel;
     const float mean = of_channel(how.mean, channel, 0), scale = of_channel(how.scale, channel, 1);
     for (int64_t i = 0; i < pixels; ++i) {
       const float value = (image.pixels[i * image.channels + from] - mean) * scale;

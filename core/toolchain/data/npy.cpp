@@ -106,7 +106,8 @@ Array parse(const Blob& bytes) {
   if (header.is_fortran) array = from_fortran_order(array);
   if (header.is_half) array = widen_halves(array);
   // Bytes other than 0 and 1 are no valid bool.
-  if (array.dtype == DType::boolean) array = Array{DType::u8, array.shape, array.data}.cast(array.dtype);
+  if (array.dtype == DType::boolean)
+    array = Array{DType::u8, array.shape, array.data}.cast(array.dtype);
   return array;
 }
 

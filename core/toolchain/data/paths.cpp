@@ -42,8 +42,8 @@ std::vector<std::string> list_folder(const std::string& folder) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string name = entry.path().filename();
-    const bool is_hidden = name.starts_with('.') || name == "__MACOSX" || name == "Thumbs.db" ||
-                           name == "desktop.ini";
+    const bool is_hidden =
+        name.starts_with('.') || name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini";
     if (!is_hidden) paths.push_back(entry.path());
   }
   check(!error, folder, " cannot be read: ", error.message());

@@ -37,7 +37,9 @@ Taps taps_for(int64_t index, int64_t source_size, int64_t resized, Filter filter
     const double distance = std::abs(pixel + 0.5 - centre) / unit;
     return filter == Filter::bicubic ? cubic(distance) : std::max(1 - distance, 0.0);
   };
-  const double reach = filter == Filter::area ? step / 2 : filter == Filter::bicubic ? 2 * unit : unit;
+  const double reach = filter == Filter::area      ? step / 2
+                       : filter == Filter::bicubic ? 2 * unit
+                                                   : unit;
 
   Taps taps{std::max<int64_t>(static_cast<int64_t>(centre - reach), 0)};
   const int64_t end = std::min(static_cast<int64_t>(std::ceil(centre + reach)), source_size);
@@ -86,7 +88,8 @@ Image crop(const Image& image, int64_t height, int64_t width, const Preprocessin
     return Window{resized, std::lrint(static_cast<double>(resized - count) / 2), count};
   };
   return resample(
-      image, window(keeps_aspect ? image.height * how.crop_height / shorter : how.crop_height, height),
+      image,
+      window(keeps_aspect ? image.height * how.crop_height / shorter : how.crop_height, height),
       window(keeps_aspect ? image.width * how.crop_height / shorter : how.crop_width, width),
       how.filter);
 }

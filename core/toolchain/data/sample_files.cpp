@@ -33,7 +33,9 @@ struct Listing {
 Listing sort_out(const std::string& folder) {
   Listing listing;
   for (const std::string& path : list_folder(folder)) {
-    (is_folder(path) ? listing.folders : is_sample_file(path) ? listing.samples : listing.others)
+    (is_folder(path)        ? listing.folders
+     : is_sample_file(path) ? listing.samples
+                            : listing.others)
         .push_back(path);
   }
   return listing;
@@ -43,8 +45,8 @@ Listing sort_out(const std::string& folder) {
 
 bool is_list_file(const std::string& path) {
   const std::string extension = extension_of(path);
-  return extension == ".txt" || extension == ".list" || extension == ".lst" || extension == ".csv" ||
-         extension == ".tsv";
+  return extension == ".txt" || extension == ".list" || extension == ".lst" ||
+         extension == ".csv" || extension == ".tsv";
 }
 
 std::vector<SampleFile> read_list_file(const std::string& path) {
@@ -58,7 +60,8 @@ std::vector<SampleFile> read_list_file(const std::string& path) {
     if (line.find_first_not_of(",;") == std::string_view::npos || line.starts_with('#')) continue;
     files.push_back(parse_line(line, path));
     if (!path_exists(files.back().path)) {
-      problems.push_back(text(path, ":", number, ": there is no file ", in_quotes(files.back().path)));
+      problems.push_back(
+          text(path, ":", number, ": there is no file ", in_quotes(files.back().path)));
     }
   }
   if (!problems.empty()) throw Problems(path + " cannot be used", problems);
@@ -87,8 +90,9 @@ std::vector<SampleFile> read_sample_folder(const std::string& folder, const Feed
   }
   check(!files.empty(), "the folder ", folder, " has no images or tensor files");
   if (!passed_over.empty()) {
-    feedback.warn(text("passed over as neither image nor tensor file: ", passed_over[0],
-                       passed_over.size() > 1 ? text(" and ", passed_over.size() - 1, " more") : ""));
+    feedback.warn(
+        text("passed over as neither image nor tensor file: ", passed_over[0],
+             passed_over.size() > 1 ? text(" and ", passed_over.size() - 1, " more") : ""));
   }
   return files;
 }

@@ -19,7 +19,8 @@ int64_t count_samples(const Dims& held, const Dims& input) {
   if (held.size() == input.size() + 1 && held.slice(1) == input) return held[0];
   if (input.empty() || input[0] == 0) return 0;
   if (input[0] == 1 && held == input.slice(1)) return 1;
-  const bool is_joined = !held.empty() && held.slice(1) == input.slice(1) && held[0] % input[0] == 0;
+  const bool is_joined =
+      !held.empty() && held.slice(1) == input.slice(1) && held[0] % input[0] == 0;
   return is_joined ? held[0] / input[0] : 0;
 }
 
@@ -84,8 +85,9 @@ std::vector<Source> Source::parse(const std::vector<std::string>& list) {
 
 Array SampleSet::Feed::read_values(const Entry& entry) const {
   if (entry.values) return *entry.values;
-  return entry.raw_dtype != DType::unknown ? read_raw_file(entry.file.path, entry.raw_dtype, input.shape)
-                                           : read_tensor_file(entry.file.path);
+  return entry.raw_dtype != DType::unknown
+             ? read_raw_file(entry.file.path, entry.raw_dtype, input.shape)
+             : read_tensor_file(entry.file.path);
 }
 
 void SampleSet::Feed::add(const SampleFile& file, const Source& source) {
@@ -127,8 +129,8 @@ Array SampleSet::Feed::read_item(int64_t item) const {
   const Array all = read_values(entry);
   const int64_t count = input.shape.product() / batch, bytes = count * size_of(all.dtype);
   check(all.count() == count * entry.items, entry.file.path, " changed while it was being read");
-  const Blob part(std::make_shared<Blob>(all.data), all.data.data() + (item - entry.first_item) * bytes,
-                  bytes);
+  const Blob part(std::make_shared<Blob>(all.data),
+                  all.data.data() + (item - entry.first_item) * bytes, bytes);
   try {
     return converted({all.dtype, {count}, part}, input.dtype);
   } catch (const Error& error) {
@@ -142,7 +144,8 @@ SampleSet::SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Sou
   const std::vector<std::vector<Source>> assigned = assign(inputs, sources, problems);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const InputSpec& input = inputs[i];
-    Feed& feed = feeds_.emplace_back(Feed{input, takes_images(input) ? image_shape(input)->batch : 1});
+    Feed& feed =
+        feeds_.emplace_back(Feed{input, takes_images(input) ? image_shape(input)->batch : 1});
     if (assigned[i].empty()) {
       problems.push_back(text(input.describe(), " has no data: give it as ", input.name, "=PATH"));
     }
@@ -162,8 +165,9 @@ SampleSet::SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Sou
     size_ = ceil_div(feeds_[0].items, feeds_[0].batch);
     for (const Feed& feed : feeds_) {
       if (const int64_t count = ceil_div(feed.items, feed.batch); count != size_) {
-        problems.push_back(text("input ", in_quotes(feed.input.name), " has ", counted(count, "sample"),
-                                ", but input ", in_quotes(inputs[0].name), " has ", size_));
+        problems.push_back(text("input ", in_quotes(feed.input.name), " has ",
+                                counted(count, "sample"), ", but input ", in_quotes(inputs[0].name),
+                                " has ", size_));
       }
     }
   }
@@ -191,7 +195,8 @@ int64_t SampleSet::padding() const {
 std::string SampleSet::image_name(int64_t image) const {
   if (feeds_.empty()) return "no input";
   const Entry& entry = feeds_[0].entry_of(image);
-  return entry.items == 1 ? entry.file.path : text(entry.file.path, "[", image - entry.first_item, "]");
+  return entry.items == 1 ? entry.file.path
+                          : text(entry.file.path, "[", image - entry.first_item, "]");
 }
 
 std::optional<int64_t> SampleSet::label(int64_t image) const {

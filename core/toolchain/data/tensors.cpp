@@ -88,7 +88,8 @@ Array dequantized(const Array& array, const Quantization& quantization) {
   int64_t index = 0;
   for (float& value : real.values<float>()) {
     const int64_t channel = per_channel ? index++ / inner % std::ssize(quantization.scales) : 0;
-    value = quantization.scale(channel) * (value - static_cast<float>(quantization.zero_point(channel)));
+    value = quantization.scale(channel) *
+            (value - static_cast<float>(quantization.zero_point(channel)));
   }
   return real;
 }

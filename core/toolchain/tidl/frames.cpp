@@ -26,7 +26,8 @@ std::string listed(const Numbers& numbers) {
   std::vector<std::string> words;
   for (const double number : numbers) {
     char digits[32];
-    words.emplace_back(digits, std::to_chars(digits, digits + sizeof digits, static_cast<float>(number)).ptr);
+    words.emplace_back(
+        digits, std::to_chars(digits, digits + sizeof digits, static_cast<float>(number)).ptr);
   }
   return joined(words, ",");
 }
@@ -55,7 +56,9 @@ class InputTranslator {
   }
 
  private:
-  void set(const char* key, const std::string& value) { settings_.push_back({key, input_.name, value}); }
+  void set(const char* key, const std::string& value) {
+    settings_.push_back({key, input_.name, value});
+  }
 
   std::optional<int64_t> integer(const char* key, int64_t least, int64_t most) {
     return file_.integer(key, least, most, input_.index);
@@ -67,13 +70,17 @@ class InputTranslator {
     if (declared.size() != 4) return;
     // Caffe's files declare the batch that they were trained with.
     if (input_.is_caffe || size_.batch < 0) size_.batch = 1;
-    for (const auto& [key, extent] : {std::pair("numBatches", &size_.batch), {"inNumChannels", &size_.channels},
-                                      {"inHeight", &size_.height}, {"inWidth", &size_.width}}) {
+    for (const auto& [key, extent] : {std::pair("numBatches", &size_.batch),
+                                      {"inNumChannels", &size_.channels},
+                                      {"inHeight", &size_.height},
+                                      {"inWidth", &size_.width}}) {
       // TIDL's own default, -1, means the model's.
-      if (const int64_t given = integer(key, -1, INT32_MAX).value_or(-1); given > 0) *extent = given;
+      if (const int64_t given = integer(key, -1, INT32_MAX).value_or(-1); given > 0)
+        *extent = given;
     }
-    const Dims shape = size_.channels_last ? Dims{size_.batch, size_.height, size_.width, size_.channels}
-                                           : Dims{size_.batch, size_.channels, size_.height, size_.width};
+    const Dims shape = size_.channels_last
+                           ? Dims{size_.batch, size_.height, size_.width, size_.channels}
+                           : Dims{size_.batch, size_.channels, size_.height, size_.width};
     if (!has_open_axis(shape) && shape != declared) {
       set("shape", text(shape[0], "x", shape[1], "x", shape[2], "x", shape[3]));
     }
@@ -84,7 +91,8 @@ class InputTranslator {
     Numbers values = file_.numbers(key);
     if (values.empty()) return {fallback};
     if (size_.channels > 0 && std::ssize(values) > size_.channels) {
-      const int64_t first = std::min<int64_t>(input_.index * size_.channels, std::ssize(values) - size_.channels);
+      const int64_t first =
+          std::min<int64_t>(input_.index * size_.channels, std::ssize(values) - size_.channels);
       values = Numbers(values.begin() + first, values.begin() + first + size_.channels);
     }
     return values;
@@ -98,18 +106,21 @@ class InputTranslator {
     return factor > 0 ? std::optional(factor) : std::nullopt;
   }
 
-  void normalise(const char* mean_key, const Numbers& mean, const char* scale_key, const Numbers& scale) {
+  void normalise(const char* mean_key, const Numbers& mean, const char* scale_key,
+                 const Numbers& scale) {
     if (mean != Numbers{0}) set(mean_key, listed(mean));
     if (scale != Numbers{1}) set(scale_key, listed(scale));
   }
 
   void resize_tda2(int64_t type) {
     if (type == 2 && size_.height > 0 && size_.width > 0) {
-      set("resize", text("crop:", ceil_div(size_.height * 8, 7), "x", ceil_div(size_.width * 8, 7)));
+      set("resize",
+          text("crop:", ceil_div(size_.height * 8, 7), "x", ceil_div(size_.width * 8, 7)));
     } else if (type <= 1) {
       const auto suits = [](int64_t side) { return side < 0 || (side >= 128 && side <= 256); };
       if (suits(size_.height) && suits(size_.width)) return set("resize", "crop:256x256");
-      file_.approximate("preProcType", "images are stretched: a crop of 256x256 does not suit this size");
+      file_.approximate("preProcType",
+                        "images are stretched: a crop of 256x256 does not suit this size");
     }
   }
 
@@ -123,8 +134,11 @@ class InputTranslator {
     const bool is_centred = type == 2 || type == 5;
     Numbers mean{is_centred ? 128.0 : 0}, scale{1};
     if (type == 1) mean = {104, 117, 123};
-    if (type == 6) std::tie(mean, scale) = std::pair(Numbers{123.68, 116.28, 103.53}, Numbers{1 / 58.395, 1 / 57.12, 1 / 57.375});
-    if (type == 256) std::tie(mean, scale) = std::pair(per_channel("inMean", 0), per_channel("inScale", 1));
+    if (type == 6)
+      std::tie(mean, scale) =
+          std::pair(Numbers{123.68, 116.28, 103.53}, Numbers{1 / 58.395, 1 / 57.12, 1 / 57.375});
+    if (type == 256)
+      std::tie(mean, scale) = std::pair(per_channel("inMean", 0), per_channel("inScale", 1));
 
     // The factor is in 256ths. Without it, TensorFlow's preprocessing means values of -1 to 1.
     const std::optional<double> given = quantization_factor();
@@ -133,12 +147,15 @@ class InputTranslator {
 
     // Signed frames hold values that are normalised already.
     const double largest = 128 * std::abs(*std::max_element(scale.begin(), scale.end()));
-    const double step = scale == Numbers{1} || given || largest == 0 ? factor : std::exp2(std::floor(std::log2(110 / largest)));
+    const double step = scale == Numbers{1} || given || largest == 0
+                            ? factor
+                            : std::exp2(std::floor(std::log2(110 / largest)));
     normalise("frame-mean", mean, "frame-scale", scale == Numbers{1} ? scale : scaled(scale, step));
     normalise("mean", {0}, "scale", {1 / step});
     if (mean == Numbers{0} && scale == Numbers{1}) {
-      file_.approximate(file_.has("inElementType") ? "inElementType" : "sampleInData",
-                        "frames are signed, so pixels above 127 do not fit: set inElementType = 0 for pixels");
+      file_.approximate(
+          file_.has("inElementType") ? "inElementType" : "sampleInData",
+          "frames are signed, so pixels above 127 do not fit: set inElementType = 0 for pixels");
     }
   }
 
@@ -149,22 +166,30 @@ class InputTranslator {
     if (is_interleaved && size_.channels > 1 && size_.channels != 3) {
       file_.refuse("inLayout", "interleaved frames need 3 channels");
     }
-    set("input-format", is_nv12 ? "nv12" : is_interleaved && size_.channels != 1 ? channels : "planar");
+    set("input-format", is_nv12                                 ? "nv12"
+                        : is_interleaved && size_.channels != 1 ? channels
+                                                                : "planar");
     set("channels", channels);
 
-    const int64_t height = std::max(integer("resizeHeight", -1, max_image_side).value_or(-1), size_.height);
-    const int64_t width = std::max(integer("resizeWidth", -1, max_image_side).value_or(-1), size_.width);
+    const int64_t height =
+        std::max(integer("resizeHeight", -1, max_image_side).value_or(-1), size_.height);
+    const int64_t width =
+        std::max(integer("resizeWidth", -1, max_image_side).value_or(-1), size_.width);
     const bool keeps_aspect = integer("inResizeType", 0, 1).value_or(0) == 1;
-    if (height > 0 && width > 0 && (keeps_aspect || height != size_.height || width != size_.width)) {
-      set("resize", keeps_aspect ? text("crop:", std::min(height, width)) : text("crop:", height, "x", width));
+    if (height > 0 && width > 0 &&
+        (keeps_aspect || height != size_.height || width != size_.width)) {
+      set("resize", keeps_aspect ? text("crop:", std::min(height, width))
+                                 : text("crop:", height, "x", width));
     }
 
     // ((integer - zero point) / factor - mean) * scale
     const bool normalises = integer("inDataNorm", 0, 1).value_or(0) == 1;
     const double factor = quantization_factor().value_or(1);
-    const auto zero_point = static_cast<double>(integer("inZeroPoint", INT16_MIN, UINT16_MAX).value_or(0));
-    normalise("mean", scaled(normalises ? per_channel("inMean", 0) : Numbers{0}, factor, zero_point), "scale",
-              scaled(normalises ? per_channel("inScale", 1) : Numbers{1}, 1 / factor));
+    const auto zero_point =
+        static_cast<double>(integer("inZeroPoint", INT16_MIN, UINT16_MAX).value_or(0));
+    normalise("mean",
+              scaled(normalises ? per_channel("inMean", 0) : Numbers{0}, factor, zero_point),
+              "scale", scaled(normalises ? per_channel("inScale", 1) : Numbers{1}, 1 / factor));
     if (!normalises) {
       for (const char* key : {"inMean", "inScale"}) file_.ignore(key, "inDataNorm is not 1");
     }
@@ -183,7 +208,8 @@ FrameData translate_data(KeyFile& file, size_t input_count) {
   const bool is_sample = file.has("sampleInData");
   const char* key = is_sample ? "sampleInData" : "inData";
   FrameData data;
-  data.count = std::max<int64_t>(file.integer(is_sample ? "numSampleInData" : "numFrames", -1, INT32_MAX).value_or(0), 0);
+  data.count = std::max<int64_t>(
+      file.integer(is_sample ? "numSampleInData" : "numFrames", -1, INT32_MAX).value_or(0), 0);
   const std::optional<int64_t> format = file.integer("inFileFormat", 0, 4);
   if (format == 4) {
     file.ignore(key, "inFileFormat asks for random data");
@@ -198,16 +224,19 @@ FrameData translate_data(KeyFile& file, size_t input_count) {
   }
   if (data.paths.empty()) return data;
   if (data.paths.size() != input_count) {
-    file.refuse(key, text("the model has ", input_count, " inputs: name a file for each, with commas between"));
+    file.refuse(key, text("the model has ", input_count,
+                          " inputs: name a file for each, with commas between"));
   }
   for (std::string& path : data.paths) path = file.input_path(path);
 
   const std::string& path = data.paths[0];
-  const bool is_plain = is_image_file(path) || is_raw_file(path) || is_described_tensor_file(path) ||
-                        is_list_file(path) || is_folder(path);
+  const bool is_plain = is_image_file(path) || is_raw_file(path) ||
+                        is_described_tensor_file(path) || is_list_file(path) || is_folder(path);
   const bool is_old = file.dialect() == Dialect::tda2;
-  if (file.is_on("rawSampleInData") || format == 1 || (is_old && !is_sample && !format && !is_plain)) {
-    data.format = file.has("rawDataInElementType") ? element_type(file, "rawDataInElementType", 0, 0) : "raw";
+  if (file.is_on("rawSampleInData") || format == 1 ||
+      (is_old && !is_sample && !format && !is_plain)) {
+    data.format =
+        file.has("rawDataInElementType") ? element_type(file, "rawDataInElementType", 0, 0) : "raw";
   } else if (format.value_or(is_old ? 0 : 2) >= 2 && !is_plain) {
     data.format = "list";
   }

@@ -15,7 +15,7 @@ FrameData translate_data(KeyFile& file, size_t input_count);
 // What is known of a model's input before the keys are applied.
 struct ModelInput {
   size_t index = 0;
-  std::string name;          // Empty if the model is not there.
+  std::string name;           // Empty if the model is not there.
   std::optional<Dims> shape;  // -1 for what is open.
   bool is_caffe = false;
 };

@@ -41,17 +41,22 @@ class ImportTranslator {
     const std::string type = file_.word("modelType"), extension = extension_of(result_.model);
     const bool is_other = extension == ".onnx" || extension == ".tflite";
     const bool says_caffe = type.empty() || type == "0" || contains(type, "caffe");
-    const bool says_other = type == "2" || type == "3" || contains(type, "onnx") || contains(type, "lite");
+    const bool says_other =
+        type == "2" || type == "3" || contains(type, "onnx") || contains(type, "lite");
     if (!says_caffe && !says_other && !is_other) {
-      file_.refuse("modelType", type == "1" || contains(type, "tensorflow") || contains(type, "tf")
-                                    ? "TensorFlow's frozen graphs are not read: convert the model to TFLite or ONNX"
-                                    : "the types are 0 Caffe, 1 TensorFlow, 2 ONNX and 3 TFLite");
+      file_.refuse(
+          "modelType",
+          type == "1" || contains(type, "tensorflow") || contains(type, "tf")
+              ? "TensorFlow's frozen graphs are not read: convert the model to TFLite or ONNX"
+              : "the types are 0 Caffe, 1 TensorFlow, 2 ONNX and 3 TFLite");
     }
     is_caffe_ = extension == ".prototxt" || (says_caffe && !is_other);
-    if (file_.has("modelType") && is_caffe_ != says_caffe) file_.approximate("modelType", "the file's content decides");
+    if (file_.has("modelType") && is_caffe_ != says_caffe)
+      file_.approximate("modelType", "the file's content decides");
 
     if (!is_caffe_) {
-      if (file_.is_on("randParams")) file_.ignore("randParams", "only Caffe nets take random weights");
+      if (file_.is_on("randParams"))
+        file_.ignore("randParams", "only Caffe nets take random weights");
       file_.ignore("inputParamsFile", "this model holds its own weights");
     } else if (file_.is_on("randParams")) {
       set("random-weights", "true");
@@ -73,18 +78,22 @@ class ImportTranslator {
     const int64_t widest = is_old() ? 8 : std::max(weight_bits, feature_bits);
     const int64_t bits = widest > 16 ? 32 : widest > 8 ? 16 : 8;
     if (weight_bits != bits) {
-      file_.approximate("numParamBits", text("weights have ", bits, " bits", bits < 32 ? ", with a scale for each channel" : ""));
+      file_.approximate("numParamBits", text("weights have ", bits, " bits",
+                                             bits < 32 ? ", with a scale for each channel" : ""));
     }
-    if (!is_old() && feature_bits != bits) file_.approximate("numFeatureBits", text("features have ", bits, " bits"));
+    if (!is_old() && feature_bits != bits)
+      file_.approximate("numFeatureBits", text("features have ", bits, " bits"));
 
     const bool may_mix = bits == 8 && !is_old();
-    const std::vector<double> factor = may_mix ? file_.numbers("mixedPrecisionFactor") : std::vector<double>{};
+    const std::vector<double> factor =
+        may_mix ? file_.numbers("mixedPrecisionFactor") : std::vector<double>{};
     const bool mixes = !factor.empty() && factor[0] > 1;
     set("precision", mixes ? "mixed" : bits == 8 ? "int8" : bits == 16 ? "int16" : "f32");
     if (mixes) set("max-slowdown", text(factor[0]));
     for (const char* key : {"outputFeature16bitNamesList", "params16bitNamesList"}) {
       if (!may_mix) break;
-      for (const std::string& name : file_.names(key)) set("layer-precision", "int16", layer_that_writes(name));
+      for (const std::string& name : file_.names(key))
+        set("layer-precision", "int16", layer_that_writes(name));
       file_.approximate(key, "these layers get 16-bit features and weights");
     }
   }
@@ -101,15 +110,19 @@ class ImportTranslator {
 
   void translate_method() {
     if (file_.integer("quantizationStyle", 0, 6).value_or(6) < 5) {
-      file_.approximate("quantizationStyle", "scales are static and calibrated, and weights have one for each channel");
+      file_.approximate("quantizationStyle",
+                        "scales are static and calibrated, and weights have one for each channel");
     }
     if (const std::optional<int64_t> steps = file_.integer("calibrationOption", 0, INT32_MAX)) {
       set("effort", steps == 0 ? "fast" : "best");
       if (steps != 0) file_.approximate("calibrationOption", "every accuracy step is tried");
     }
-    if (file_.integer("quantRoundAdd", 0, 100) != 50) file_.approximate("quantRoundAdd", "rounding is to the nearest");
-    if (!file_.is_on("foldBnInConv2D")) file_.ignore("foldBnInConv2D", "layers are folded wherever they can be");
-    if (!file_.is_on("preQuantizedModel")) file_.ignore("preQuantizedModel", "scales that a model has are always kept");
+    if (file_.integer("quantRoundAdd", 0, 100) != 50)
+      file_.approximate("quantRoundAdd", "rounding is to the nearest");
+    if (!file_.is_on("foldBnInConv2D"))
+      file_.ignore("foldBnInConv2D", "layers are folded wherever they can be");
+    if (!file_.is_on("preQuantizedModel"))
+      file_.ignore("preQuantizedModel", "scales that a model has are always kept");
   }
 
   std::vector<ModelInput> model_inputs() {
@@ -122,7 +135,8 @@ class ImportTranslator {
 
     std::vector<ModelInput> inputs;
     for (const std::string& name : names) {
-      ModelInput& input = inputs.emplace_back(ModelInput{inputs.size(), names.size() > 1 ? name : "", {}, is_caffe_});
+      ModelInput& input = inputs.emplace_back(
+          ModelInput{inputs.size(), names.size() > 1 ? name : "", {}, is_caffe_});
       for (const Input& own : graph_.inputs) {
         if (own.name == name) input.shape = graph_[own.tensor].shape;
       }
@@ -134,7 +148,8 @@ class ImportTranslator {
     const std::vector<ModelInput> inputs = model_inputs();
     const FrameData data = translate_data(file_, inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
-      for (Setting& setting : translate_input(file_, inputs[i])) result_.settings.push_back(std::move(setting));
+      for (Setting& setting : translate_input(file_, inputs[i]))
+        result_.settings.push_back(std::move(setting));
       if (i < data.paths.size()) set("calib", data.paths[i], inputs[i].name);
     }
     if (!data.format.empty()) set("calib-format", data.format);
@@ -157,7 +172,8 @@ class ImportTranslator {
     result_.net_file = file_.output_path("outputNetFile");
     result_.params_file = file_.output_path("outputParamsFile");
     if (!is_old() && !result_.params_file.empty()) result_.params_file += "1.bin";
-    file_.approximate("outputParamsFile", "it describes inputs and outputs, as JSON; the net file holds the weights");
+    file_.approximate("outputParamsFile",
+                      "it describes inputs and outputs, as JSON; the net file holds the weights");
   }
 
   KeyFile file_;

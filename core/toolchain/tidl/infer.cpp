@@ -8,7 +8,8 @@ namespace {
 
 // A net's sizes are fixed when it is imported.
 void compare_sizes(KeyFile& file, const std::optional<ImageShape>& net, size_t input) {
-  for (const auto& [key, extent] : {std::pair("inHeight", &ImageShape::height), {"inWidth", &ImageShape::width}}) {
+  for (const auto& [key, extent] :
+       {std::pair("inHeight", &ImageShape::height), {"inWidth", &ImageShape::width}}) {
     const int64_t given = file.integer(key, -1, INT32_MAX, input).value_or(-1);
     if (net && given > 0 && given != *net.*extent) {
       file.refuse(key, text("the net was imported with ", *net.*extent, ", not ", given));
@@ -17,7 +18,8 @@ void compare_sizes(KeyFile& file, const std::optional<ImageShape>& net, size_t i
   // TI's own file for its digit classifier gives more channels than that net has.
   const int64_t channels = file.integer("inNumChannels", -1, INT32_MAX, input).value_or(-1);
   if (net && channels > 0 && channels != net->channels) {
-    file.approximate("inNumChannels", text("the net has ", net->channels, ", and frames are read so"));
+    file.approximate("inNumChannels",
+                     text("the net has ", net->channels, ", and frames are read so"));
   }
 }
 
@@ -27,7 +29,8 @@ std::vector<Source> sources_of(const FrameData& data) {
     Source& source = sources.emplace_back(Source{.path = path});
     if (data.format.empty()) continue;
     source.kind = data.format == "list" ? Source::Kind::list : Source::Kind::raw;
-    if (data.format != "list" && data.format != "raw") source.raw_dtype = parse_frame_type(data.format);
+    if (data.format != "list" && data.format != "raw")
+      source.raw_dtype = parse_frame_type(data.format);
   }
   return sources;
 }
@@ -60,7 +63,8 @@ Inference translate_inference(const Request& request) {
   if (!data.format.empty()) result.settings.push_back({"calib-format", "", data.format});
 
   result.out_file = file.output_path("outData");
-  file.approximate("outData", "it gets each frame's outputs, dense and in the model's types: float32 as a rule");
+  file.approximate(
+      "outData", "it gets each frame's outputs, dense and in the model's types: float32 as a rule");
   const int64_t post_processing = file.integer("postProcType", 0, INT32_MAX).value_or(0);
   result.classifies = post_processing == 1;
   if (post_processing > 1) file.ignore("postProcType", "nothing is drawn: outData has the outputs");

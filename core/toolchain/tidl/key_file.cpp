@@ -32,7 +32,8 @@ constexpr std::pair<const char*, const char*> known_keys[] = {
     {"layersGroupId layerIndex2LayerGroupId conv2dKernelType inferenceMode numCores",
      "the compiler chooses kernels and cores"},
     {"msmcSizeKB", "memory sizes are in the target file: see lamina target show"},
-    {"paramsBinFile ioConfigFile", "the net file holds the weights, and describes inputs and outputs"},
+    {"paramsBinFile ioConfigFile",
+     "the net file holds the weights, and describes inputs and outputs"},
     {"debugTraceLevel", "see lamina bench --layers"},
 };
 
@@ -50,14 +51,20 @@ std::string_view without_comment(std::string_view line) {
 const char* name_of(Dialect dialect) { return dialect == Dialect::tda2 ? "tda2" : "tda4"; }
 
 const char* name_of(Verdict verdict) {
-  return verdict == Verdict::honoured ? "honoured" : verdict == Verdict::ignored ? "ignored" : "approximated";
+  return verdict == Verdict::honoured  ? "honoured"
+         : verdict == Verdict::ignored ? "ignored"
+                                       : "approximated";
 }
 
 Json::Object to_json(const Translation& translation) {
   const auto describe = [](const Key& key) {
-    return Json::Object{{"key", key.name}, {"value", key.value}, {"status", name_of(key.verdict)}, {"note", key.note}};
+    return Json::Object{{"key", key.name},
+                        {"value", key.value},
+                        {"status", name_of(key.verdict)},
+                        {"note", key.note}};
   };
-  return {{"dialect", name_of(translation.dialect)}, {"keys", Json::list(translation.keys, describe)}};
+  return {{"dialect", name_of(translation.dialect)},
+          {"keys", Json::list(translation.keys, describe)}};
 }
 
 KeyFile::KeyFile(const Request& request) : path_(request.path) {
@@ -65,11 +72,13 @@ KeyFile::KeyFile(const Request& request) : path_(request.path) {
   check(!trimmed(content).empty(), path_, " is empty");
   check(content.find('\0') == std::string::npos, path_, " is not text: give TIDL's config file");
   int number = 0;
-  for (const std::string_view line : lines_of(content)) parse_line(line, text(path_, ":", ++number));
+  for (const std::string_view line : lines_of(content))
+    parse_line(line, text(path_, ":", ++number));
   for (const auto& [name, value] : request.overrides) add(name, value, "command line");
 
-  const bool looks_old = has("sampleInData") || has("paramsBinFile") ||
-                         (!has("inData") && (has("rawSampleInData") || has("preProcType") || has("layersGroupId")));
+  const bool looks_old =
+      has("sampleInData") || has("paramsBinFile") ||
+      (!has("inData") && (has("rawSampleInData") || has("preProcType") || has("layersGroupId")));
   dialect_ = request.dialect.value_or(looks_old ? Dialect::tda2 : Dialect::tda4);
 }
 
@@ -78,7 +87,8 @@ void KeyFile::parse_line(std::string_view line, const std::string& origin) {
   if (line.empty()) return;
   const size_t equals = line.find('=');
   if (equals == std::string_view::npos || equals == 0) {
-    problems_.push_back(text(origin, ": ", in_quotes(line.substr(0, 60)), " should be key = value"));
+    problems_.push_back(
+        text(origin, ": ", in_quotes(line.substr(0, 60)), " should be key = value"));
   } else if (std::count(line.begin(), line.end(), '"') % 2 != 0) {
     problems_.push_back(text(origin, ": a quote is not closed"));
   } else {
@@ -90,7 +100,8 @@ void KeyFile::add(const std::string& name, std::string_view value, const std::st
   static const auto notes = [] {
     std::map<std::string, Key> by_spelling;
     for (const auto& [names, note] : known_keys) {
-      for (const std::string& known : split(names, " ")) by_spelling[lower_case(known)] = {.name = known, .note = note};
+      for (const std::string& known : split(names, " "))
+        by_spelling[lower_case(known)] = {.name = known, .note = note};
     }
     return by_spelling;
   }();
@@ -100,16 +111,19 @@ void KeyFile::add(const std::string& name, std::string_view value, const std::st
     for (const auto& entry : notes) names.push_back(entry.second.name);
     // TIDL has more keys than these. But one that is nearly a known one was meant to do something.
     const std::string hint = suggestion(name, names);
-    if (!hint.empty()) problems_.push_back(text(origin, ": there is no key ", in_quotes(name), hint));
+    if (!hint.empty())
+      problems_.push_back(text(origin, ": there is no key ", in_quotes(name), hint));
     keys_.push_back({name, std::string(value), origin, Verdict::ignored, "it is unknown" + hint});
     return;
   }
   if (Key* earlier = find(known->second.name)) earlier->note = "it is given again: " + origin;
-  keys_.push_back({known->second.name, std::string(value), origin, Verdict::ignored, known->second.note});
+  keys_.push_back(
+      {known->second.name, std::string(value), origin, Verdict::ignored, known->second.note});
 }
 
 Key* KeyFile::find(std::string_view key) {
-  const auto found = std::find_if(keys_.rbegin(), keys_.rend(), [&](const Key& each) { return each.name == key; });
+  const auto found =
+      std::find_if(keys_.rbegin(), keys_.rend(), [&](const Key& each) { return each.name == key; });
   return found == keys_.rend() ? nullptr : &*found;
 }
 
@@ -129,18 +143,21 @@ std::vector<std::string> KeyFile::names(std::string_view key) { return split(wor
 std::vector<double> KeyFile::numbers(std::string_view key) {
   std::vector<double> values;
   for (const std::string& name : names(key)) {
-    if (!to_number(name)) return refuse(key, text(in_quotes(name), " is not a number")), std::vector<double>{};
+    if (!to_number(name))
+      return refuse(key, text(in_quotes(name), " is not a number")), std::vector<double>{};
     values.push_back(*to_number(name));
   }
   if (values.empty()) refuse(key, "it has no value");
   return values;
 }
 
-std::optional<int64_t> KeyFile::integer(std::string_view key, int64_t least, int64_t most, size_t input) {
+std::optional<int64_t> KeyFile::integer(std::string_view key, int64_t least, int64_t most,
+                                        size_t input) {
   const std::vector<double> values = numbers(key);
   if (values.empty()) return {};
   const double value = values[std::min(input, values.size() - 1)];
-  if (value >= static_cast<double>(least) && value <= static_cast<double>(most) && value == std::floor(value)) {
+  if (value >= static_cast<double>(least) && value <= static_cast<double>(most) &&
+      value == std::floor(value)) {
     return static_cast<int64_t>(value);
   }
   refuse(key, text("it should be a whole number from ", least, " to ", most, ", not ", value));
@@ -158,19 +175,25 @@ void KeyFile::judge(std::string_view key, Verdict verdict, const std::string& no
   if (Key* found = find(key)) std::tie(found->verdict, found->note) = std::tie(verdict, note);
 }
 
-void KeyFile::approximate(std::string_view key, const std::string& how) { judge(key, Verdict::approximated, how); }
-void KeyFile::ignore(std::string_view key, const std::string& why) { judge(key, Verdict::ignored, why); }
+void KeyFile::approximate(std::string_view key, const std::string& how) {
+  judge(key, Verdict::approximated, how);
+}
+void KeyFile::ignore(std::string_view key, const std::string& why) {
+  judge(key, Verdict::ignored, why);
+}
 
 void KeyFile::refuse(std::string_view key, const std::string& why) {
   const Key* found = find(key);
   if (found == nullptr) return;
   const std::string problem = text(found->origin, ": ", key, ": ", why);
-  if (std::find(problems_.begin(), problems_.end(), problem) == problems_.end()) problems_.push_back(problem);
+  if (std::find(problems_.begin(), problems_.end(), problem) == problems_.end())
+    problems_.push_back(problem);
   ignore(key, why);
 }
 
 void KeyFile::require(std::string_view key, std::string_view what) {
-  if (word(key).empty()) problems_.push_back(text(path_, ": ", key, " is missing: it names ", what));
+  if (word(key).empty())
+    problems_.push_back(text(path_, ": ", key, " is missing: it names ", what));
 }
 
 void KeyFile::finish(Translation& translation) {

@@ -17,7 +17,8 @@ class KeyFile {
   std::vector<std::string> names(std::string_view key);
   std::vector<double> numbers(std::string_view key);
   // Of a list, the entry for one input; a single value is for all.
-  std::optional<int64_t> integer(std::string_view key, int64_t least, int64_t most, size_t input = 0);
+  std::optional<int64_t> integer(std::string_view key, int64_t least, int64_t most,
+                                 size_t input = 0);
   bool is_on(std::string_view key) { return integer(key, 0, 1).value_or(0) == 1; }
   // Both are relative to the working directory. A file to read may also lie beside this one.
   std::string input_path(const std::string& written) const;

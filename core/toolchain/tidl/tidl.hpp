@@ -33,7 +33,8 @@ struct Translation {
   Dialect dialect = Dialect::tda4;
   std::vector<Key> keys;
   std::vector<Setting> settings;  // The same in Lamina's options.
-  std::vector<std::string> problems;  // Faults of the file. Reading the files that it names may add more.
+  std::vector<std::string>
+      problems;  // Faults of the file. Reading the files that it names may add more.
 };
 
 struct Import : Translation {
