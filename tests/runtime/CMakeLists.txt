@@ -1,0 +1,2 @@
+lamina_add_tests(runtime lamina_test_networks lamina_runtime_shared)
+add_dependencies(runtime_tests lamina_plugins)

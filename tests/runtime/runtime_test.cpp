@@ -1,0 +1,197 @@
+#include "lamina/runtime.h"
+
+#include <gmock/gmock.h>
+#include <malloc.h>
+
+#include <atomic>
+#include <cstring>
+#include <thread>
+
+#include "core/artifact/container.hpp"
+#include "core/runtime/model.hpp"
+#include "tests/schedule/networks.hpp"
+
+// Every allocation of the program, and of its plugins, comes through here. Sanitizers bring their own.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define LAMINA_COUNTS_ALLOCATIONS
+namespace {
+std::atomic<int64_t> allocations{0};
+std::atomic<int64_t> failing_allocation{-1};
+bool may_allocate() { return allocations++ != failing_allocation; }
+}  // namespace
+extern "C" void* __libc_malloc(size_t);
+extern "C" void* __libc_calloc(size_t, size_t);
+LAMINA_EXPORT void* malloc(size_t bytes) noexcept { return may_allocate() ? __libc_malloc(bytes) : nullptr; }
+LAMINA_EXPORT void* calloc(size_t count, size_t bytes) noexcept {
+  return may_allocate() ? __libc_calloc(count, bytes) : nullptr;
+}
+#endif
+
+namespace lamina::testing {
+namespace {
+
+using namespace core;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+// An application of the C API.
+struct Application {
+  explicit Application(const std::string& bytes, int threads = 1) {
+    is_ready = lamina_model_load_memory(bytes.data(), bytes.size(), nullptr, &model) == LAMINA_OK &&
+               lamina_context_create(model, threads, &context) == LAMINA_OK;
+  }
+  ~Application() {
+    lamina_model_free(model);
+    lamina_context_free(context);
+  }
+  void bind(const Array& input) {
+    ASSERT_EQ(lamina_bind_input(context, 0, input.data.data(), nullptr), LAMINA_OK);
+    for (int i = 0; i < lamina_output_count(model); ++i) {
+      outputs.push_back(Array::zeros(DType{lamina_output(model, i)->dtype}, lamina_output(model, i)->shape));
+      ASSERT_EQ(lamina_bind_output(context, i, outputs.back().data.data(), nullptr), LAMINA_OK);
+    }
+  }
+
+  lamina_model* model = nullptr;
+  lamina_context* context = nullptr;
+  bool is_ready = false;
+  std::vector<Array> outputs;
+};
+
+GraphBuilder small_network() {
+  GraphBuilder net;
+  const TensorId x = net.input(random_array(DType::f32, {1, 2, 4, 4}, -1, 1, 1));
+  net.output(net.add("Relu", {add_conv(net, x, 3, 3)}));
+  return net;
+}
+
+std::string file_of(const GraphBuilder& net) { return serialize(compiled(net, scratchpad_target(16 << 10))); }
+
+std::string refusal_of(const std::string& bytes) {
+  return Application(bytes).is_ready ? "" : lamina_last_error();
+}
+
+#ifdef LAMINA_COUNTS_ALLOCATIONS
+TEST(Runtime, AllocatesNothingDuringARun) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    const GraphBuilder net = random_network(seed);
+    const int64_t at_start = allocations;
+    Application application(file_of(net), 2);
+    application.bind(net.inputs[0]);
+    const int64_t before = allocations;
+    ASSERT_GT(before, at_start) << "the counter sees nothing";
+    const lamina_status status = lamina_run(application.context);
+    EXPECT_EQ(allocations - before, 0) << "seed " << seed;
+    EXPECT_EQ(status, LAMINA_OK) << lamina_last_error();
+  }
+}
+
+TEST(Runtime, ReportsEachFailedAllocationOfAContext) {
+  const Application application(file_of(small_network()));
+  int failures = 0;
+  for (int64_t skipped = 0;; ++skipped) {
+    lamina_context* context = nullptr;
+    failing_allocation = allocations + skipped;
+    const lamina_status status = lamina_context_create(application.model, 1, &context);
+    const bool was_reached = allocations > failing_allocation;
+    failing_allocation = -1;
+    failures += status != LAMINA_OK && context == nullptr ? 1 : 0;
+    lamina_context_free(context);
+    if (!was_reached) break;
+  }
+  EXPECT_GT(failures, 20);
+}
+
+TEST(Runtime, GrowsNoMemoryOverAMillionRunsAndAThousandLoads) {
+  const GraphBuilder net = small_network();
+  const std::string bytes = file_of(net);
+  Application application(bytes);
+  application.bind(net.inputs[0]);
+  const auto in_use_after = [&](int loads) {
+    for (int i = 0; i < loads; ++i) EXPECT_TRUE(Application(bytes).is_ready);
+    for (int i = 0; i < 1000 * loads; ++i) lamina_run(application.context);
+    return ::mallinfo2().uordblks;
+  };
+  const size_t warm = in_use_after(20);
+  // The allocator's caches wander by less than a leak of its smallest block per load would add.
+  EXPECT_LT(in_use_after(1000), warm + 16 * 1000);
+}
+#endif
+
+TEST(Runtime, ServesEightContextsAtOnce) {
+  const GraphBuilder net = random_network(4);
+  const Artifact artifact = compiled(net, find_target("host"));
+  const auto model = std::make_shared<const Model>(artifact, builtin_registry());
+  const std::vector<Array> expected = run_reference(artifact.graph, net.inputs);
+  std::atomic<int> right{0};
+  std::vector<std::thread> threads;
+  for (int i = 0; i < 8; ++i) {
+    threads.emplace_back([&, i] {
+      Context context(model, 1 + i % 2);
+      for (int run = 0; run < 10; ++run) right += context.run(net.inputs) == expected ? 1 : 0;
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(right, 80);
+}
+
+TEST(Runtime, ExplainsWrongCalls) {
+  const Application application(file_of(small_network()));
+  float buffer[32] = {};
+  const int64_t strides[] = {128, 64, 18, 4};
+  EXPECT_EQ(lamina_run(application.context), LAMINA_FAILED);
+  EXPECT_STREQ(lamina_last_error(), "input \"input0\" is not bound");
+  EXPECT_EQ(lamina_bind_input(application.context, 1, buffer, nullptr), LAMINA_FAILED);
+  EXPECT_STREQ(lamina_last_error(), "there is no input 1: the model has 1");
+  EXPECT_EQ(lamina_bind_input(application.context, 0, buffer, strides), LAMINA_FAILED);
+  EXPECT_THAT(lamina_last_error(), HasSubstr("axis 2 of \"input0\" has a stride of 18 bytes"));
+}
+
+TEST(Artifact, SurvivesARoundTripByteForByte) {
+  const std::string bytes = file_of(random_network(7));
+  EXPECT_TRUE(serialize(deserialize(Blob::copy_of(bytes.data(), std::ssize(bytes)), "a.lam")) == bytes);
+}
+
+void seal(std::string& bytes) {
+  const uint64_t checksum = checksum_of(bytes);
+  std::memcpy(bytes.data() + offsetof(ContainerHeader, checksum), &checksum, sizeof checksum);
+}
+
+TEST(Artifact, IsRefusedWhenEmptyTruncatedAlteredOrNewer) {
+  std::string bytes = file_of(small_network());
+  EXPECT_THAT(refusal_of(""), HasSubstr("is empty"));
+  EXPECT_THAT(refusal_of("hello, world"), HasSubstr("is not a Lamina artifact"));
+  EXPECT_THAT(refusal_of(bytes.substr(0, 20)), HasSubstr("is truncated"));
+  EXPECT_THAT(refusal_of(bytes.substr(0, bytes.size() - 1)), HasSubstr("is truncated"));
+  ++bytes[offsetof(ContainerHeader, version)];
+  EXPECT_THAT(refusal_of(bytes), HasSubstr("checksum"));
+  seal(bytes);
+  EXPECT_THAT(refusal_of(bytes), HasSubstr("needs a newer Lamina: it uses format version 2"));
+}
+
+TEST(Artifact, NamesTheKernelThatItWantedAndThoseThatItFound) {
+  Artifact artifact = compiled(small_network(), find_target("host"));
+  artifact.graph.nodes[1].binding.revision = 99;
+  EXPECT_THAT(refusal_of(serialize(artifact)), AllOf(HasSubstr("no int8 kernel of revision 99"), HasSubstr("int8 revision 1")));
+  artifact.graph.nodes[1].binding.plugin = "acme";
+  EXPECT_THAT(refusal_of(serialize(artifact)), AllOf(HasSubstr("plugin \"acme\", which was not found"), HasSubstr("lamina.conv")));
+}
+
+TEST(Artifact, IsRefusedWhenItsScheduleReachesOutOfBounds) {
+  const Artifact sound = compiled(small_network(), scratchpad_target(16 << 10));
+  const auto refusal_after = [&](void (*spoil)(Program&)) {
+    Artifact artifact = sound;
+    spoil(artifact.program);
+    return refusal_of(serialize(artifact));
+  };
+  EXPECT_THAT(refusal_after([](Program& p) { ++p.steps[1].places[0].offset; }), HasSubstr("outside its storage"));
+  EXPECT_THAT(refusal_after([](Program& p) { p.plan.groups[0].block_offset += 1 << 20; }), HasSubstr("outside l2"));
+  EXPECT_THAT(refusal_after([](Program& p) { p.plan.groups.pop_back(); }), HasSubstr("leaves passes out"));
+  Artifact cramped = sound;
+  cramped.program.plan.groups[0].stages[0].buffers[0].bytes -= 64;
+  EXPECT_THAT([&] { Model(cramped, builtin_registry(), Model::Kernels::portable); },
+              ::testing::ThrowsMessage<Error>(HasSubstr("do not fit their buffers")));
+}
+
+}  // namespace
+}  // namespace lamina::testing
