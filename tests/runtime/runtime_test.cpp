@@ -11,7 +11,8 @@
 #include "core/runtime/model.hpp"
 #include "tests/schedule/networks.hpp"
 
-// Every allocation of the program, and of its plugins, comes through here. Sanitizers bring their own.
+// Every allocation of the program, and of its plugins, comes through here. Sanitizers bring their
+// own.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define LAMINA_COUNTS_ALLOCATIONS
 namespace {
@@ -21,7 +22,9 @@ bool may_allocate() { return allocations++ != failing_allocation; }
 }  // namespace
 extern "C" void* __libc_malloc(size_t);
 extern "C" void* __libc_calloc(size_t, size_t);
-LAMINA_EXPORT void* malloc(size_t bytes) noexcept { return may_allocate() ? __libc_malloc(bytes) : nullptr; }
+LAMINA_EXPORT void* malloc(size_t bytes) noexcept {
+  return may_allocate() ? __libc_malloc(bytes) : nullptr;
+}
 LAMINA_EXPORT void* calloc(size_t count, size_t bytes) noexcept {
   return may_allocate() ? __libc_calloc(count, bytes) : nullptr;
 }
@@ -47,7 +50,8 @@ struct Application {
   void bind(const Array& input) {
     ASSERT_EQ(lamina_bind_input(context, 0, input.data.data(), nullptr), LAMINA_OK);
     for (int i = 0; i < lamina_output_count(model); ++i) {
-      outputs.push_back(Array::zeros(DType{lamina_output(model, i)->dtype}, lamina_output(model, i)->shape));
+      outputs.push_back(
+          Array::zeros(DType{lamina_output(model, i)->dtype}, lamina_output(model, i)->shape));
       ASSERT_EQ(lamina_bind_output(context, i, outputs.back().data.data(), nullptr), LAMINA_OK);
     }
   }
@@ -65,7 +69,9 @@ GraphBuilder small_network() {
   return net;
 }
 
-std::string file_of(const GraphBuilder& net) { return serialize(compiled(net, scratchpad_target(16 << 10))); }
+std::string file_of(const GraphBuilder& net) {
+  return serialize(compiled(net, scratchpad_target(16 << 10)));
+}
 
 std::string refusal_of(const std::string& bytes) {
   return Application(bytes).is_ready ? "" : lamina_last_error();
@@ -149,7 +155,8 @@ TEST(Runtime, ExplainsWrongCalls) {
 
 TEST(Artifact, SurvivesARoundTripByteForByte) {
   const std::string bytes = file_of(random_network(7));
-  EXPECT_TRUE(serialize(deserialize(Blob::copy_of(bytes.data(), std::ssize(bytes)), "a.lam")) == bytes);
+  EXPECT_TRUE(serialize(deserialize(Blob::copy_of(bytes.data(), std::ssize(bytes)), "a.lam")) ==
+              bytes);
 }
 
 void seal(std::string& bytes) {
@@ -172,9 +179,11 @@ TEST(Artifact, IsRefusedWhenEmptyTruncatedAlteredOrNewer) {
 TEST(Artifact, NamesTheKernelThatItWantedAndThoseThatItFound) {
   Artifact artifact = compiled(small_network(), find_target("host"));
   artifact.graph.nodes[1].binding.revision = 99;
-  EXPECT_THAT(refusal_of(serialize(artifact)), AllOf(HasSubstr("no int8 kernel of revision 99"), HasSubstr("int8 revision 1")));
+  EXPECT_THAT(refusal_of(serialize(artifact)),
+              AllOf(HasSubstr("no int8 kernel of revision 99"), HasSubstr("int8 revision 1")));
   artifact.graph.nodes[1].binding.plugin = "acme";
-  EXPECT_THAT(refusal_of(serialize(artifact)), AllOf(HasSubstr("plugin \"acme\", which was not found"), HasSubstr("lamina.conv")));
+  EXPECT_THAT(refusal_of(serialize(artifact)),
+              AllOf(HasSubstr("plugin \"acme\", which was not found"), HasSubstr("lamina.conv")));
 }
 
 TEST(Artifact, IsRefusedWhenItsScheduleReachesOutOfBounds) {
@@ -184,9 +193,12 @@ TEST(Artifact, IsRefusedWhenItsScheduleReachesOutOfBounds) {
     spoil(artifact.program);
     return refusal_of(serialize(artifact));
   };
-  EXPECT_THAT(refusal_after([](Program& p) { ++p.steps[1].places[0].offset; }), HasSubstr("outside its storage"));
-  EXPECT_THAT(refusal_after([](Program& p) { p.plan.groups[0].block_offset += 1 << 20; }), HasSubstr("outside l2"));
-  EXPECT_THAT(refusal_after([](Program& p) { p.plan.groups.pop_back(); }), HasSubstr("leaves passes out"));
+  EXPECT_THAT(refusal_after([](Program& p) { ++p.steps[1].places[0].offset; }),
+              HasSubstr("outside its storage"));
+  EXPECT_THAT(refusal_after([](Program& p) { p.plan.groups[0].block_offset += 1 << 20; }),
+              HasSubstr("outside l2"));
+  EXPECT_THAT(refusal_after([](Program& p) { p.plan.groups.pop_back(); }),
+              HasSubstr("leaves passes out"));
   Artifact cramped = sound;
   cramped.program.plan.groups[0].stages[0].buffers[0].bytes -= 64;
   EXPECT_THAT([&] { Model(cramped, builtin_registry(), Model::Kernels::portable); },

@@ -10,8 +10,8 @@ namespace lamina::testing {
 // `more` is further lines of the target file.
 core::Target scratchpad_target(int64_t bytes, int dma_dimensions = 3, const std::string& more = "");
 
-TensorId add_conv(GraphBuilder& net, TensorId x, int64_t channels, int64_t kernel, int64_t stride = 1,
-                  int64_t groups = 1);
+TensorId add_conv(GraphBuilder& net, TensorId x, int64_t channels, int64_t kernel,
+                  int64_t stride = 1, int64_t groups = 1);
 TensorId add_reshape(GraphBuilder& net, TensorId x, const Dims& shape);
 
 // Convolutions, pools, branches, shuffles and slices of odd sizes. The same for the same seed.

@@ -22,9 +22,11 @@ using ::testing::ThrowsMessage;
 const Registry& plugins() { return builtin_registry(); }
 
 // Through the file's bytes, on the simulator and on the host.
-void expect_reference_bits(const GraphBuilder& net, const Target& target, Precision precision = Precision::int8) {
+void expect_reference_bits(const GraphBuilder& net, const Target& target,
+                           Precision precision = Precision::int8) {
   std::vector<std::string> warnings;
-  const std::string bytes = serialize(schedule(quantized(net, precision), plugins(), target, &warnings));
+  const std::string bytes =
+      serialize(schedule(quantized(net, precision), plugins(), target, &warnings));
   const Artifact artifact = deserialize(Blob::copy_of(bytes.data(), std::ssize(bytes)), "net.lam");
   EXPECT_THAT(warnings, IsEmpty());
   EXPECT_LE(artifact.program.plan.memories[0].used_bytes, target.memories[0].size);
@@ -40,7 +42,8 @@ class RandomNetwork : public ::testing::TestWithParam<unsigned> {};
 
 TEST_P(RandomNetwork, HasTheReferenceBitsInAnyMemory) {
   const unsigned seed = GetParam();
-  const int64_t sizes[] = {16 << 10, 37 << 10, static_cast<int64_t>((8 << 10) + std::mt19937(seed)() % (150 << 10))};
+  const int64_t sizes[] = {16 << 10, 37 << 10,
+                           static_cast<int64_t>((8 << 10) + std::mt19937(seed)() % (150 << 10))};
   expect_reference_bits(random_network(seed), scratchpad_target(sizes[seed % 3], 1 + seed % 4),
                         seed % 5 == 0 ? Precision::int16 : Precision::int8);
 }
@@ -56,13 +59,15 @@ TEST(Schedule, SplitsTheReductionOfAConvolutionWhoseFiltersDoNotFit) {
 TEST(Schedule, TilesTwoPassesOverALargePlane) {
   GraphBuilder net;
   const TensorId one = net.constant(Array::of<float>({1}, {1}));
-  net.output(net.add("InstanceNormalization", {net.input(random_array(DType::f32, {1, 1, 720, 720}, -1, 1, 1)), one, one}));
+  net.output(net.add("InstanceNormalization",
+                     {net.input(random_array(DType::f32, {1, 1, 720, 720}, -1, 1, 1)), one, one}));
   expect_reference_bits(net, scratchpad_target(16 << 10));
 }
 
 TEST(Schedule, KeepsALargeIntermediateOnChip) {
   GraphBuilder net;
-  const TensorId wide = add_conv(net, net.input(random_array(DType::f32, {1, 4, 64, 64}, -1, 1, 1)), 128, 1);
+  const TensorId wide =
+      add_conv(net, net.input(random_array(DType::f32, {1, 4, 64, 64}, -1, 1, 1)), 128, 1);
   net.output(add_conv(net, wide, 4, 1));
   const Prediction prediction = simulate(compiled(net, scratchpad_target(64 << 10)), plugins());
   // The input and the output in f32, and for each convolution its weights, biases and scales.
@@ -72,13 +77,16 @@ TEST(Schedule, KeepsALargeIntermediateOnChip) {
 
 int64_t count_copies(const Artifact& artifact) {
   const std::vector<Step>& steps = artifact.program.steps;
-  return std::count_if(steps.begin(), steps.end(), [](const Step& step) { return step.is_copy && step.node >= 0; });
+  return std::count_if(steps.begin(), steps.end(),
+                       [](const Step& step) { return step.is_copy && step.node >= 0; });
 }
 
 TEST(Schedule, WritesStraightIntoAConcatenation) {
   GraphBuilder net;
   const TensorId x = net.input(random_array(DType::f32, {1, 4, 8, 8}, -1, 1, 1));
-  net.output(add_conv(net, net.add("Concat", {add_conv(net, x, 5, 1), add_conv(net, x, 7, 3)}, {ints("axis", {1})}), 4, 1));
+  net.output(add_conv(
+      net, net.add("Concat", {add_conv(net, x, 5, 1), add_conv(net, x, 7, 3)}, {ints("axis", {1})}),
+      4, 1));
   EXPECT_EQ(count_copies(compiled(net, find_target("host"))), 0);
 }
 
@@ -108,15 +116,18 @@ TEST(Schedule, FallsBackToTheApplicationCoreAndSaysWhy) {
   const GraphBuilder net = wide_filter();
   std::vector<std::string> warnings;
   const Artifact artifact = schedule(quantized(net), plugins(), scratchpad_target(2048), &warnings);
-  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("node \"Conv0\""), HasSubstr("bytes of l2, which has 2048"),
+  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("node \"Conv0\""),
+                                          HasSubstr("bytes of l2, which has 2048"),
                                           HasSubstr(" hook "), HasSubstr("application core"))));
-  EXPECT_TRUE(Simulator(artifact, plugins()).run(net.inputs) == run_reference(artifact.graph, net.inputs));
+  EXPECT_TRUE(Simulator(artifact, plugins()).run(net.inputs) ==
+              run_reference(artifact.graph, net.inputs));
 }
 
 TEST(Schedule, RefusesWhatFitsNowhere) {
-  EXPECT_THAT([] { compiled(wide_filter(), scratchpad_target(2048, 3, "application_core: none")); },
-              ThrowsMessage<Problems>(AllOf(HasSubstr("node \"Conv0\""), HasSubstr("which has 2048"),
-                                            HasSubstr("no application core"))));
+  EXPECT_THAT(
+      [] { compiled(wide_filter(), scratchpad_target(2048, 3, "application_core: none")); },
+      ThrowsMessage<Problems>(AllOf(HasSubstr("node \"Conv0\""), HasSubstr("which has 2048"),
+                                    HasSubstr("no application core"))));
 }
 
 TEST(Factors, ComposeAChannelShuffleOnChannelsLastData) {
@@ -133,31 +144,40 @@ TEST(MemoryPlan, KeepsWhatIsLiveTogetherApart) {
   std::mt19937 bits(1);
   for (int round = 0; round < 50; ++round) {
     std::vector<Allocation> all;
-    for (int i = 0; i < 40; ++i) all.push_back({i, i + static_cast<int>(bits() % 5), 64 * static_cast<int64_t>(1 + bits() % 50)});
+    for (int i = 0; i < 40; ++i)
+      all.push_back(
+          {i, i + static_cast<int>(bits() % 5), 64 * static_cast<int64_t>(1 + bits() % 50)});
     const int64_t total = pack(all);
     for (const Allocation& a : all) {
       EXPECT_LE(a.offset + a.bytes, total);
       for (const Allocation& b : all) {
-        EXPECT_TRUE(&a == &b || !a.overlaps(b) || a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+        EXPECT_TRUE(&a == &b || !a.overlaps(b) || a.offset + a.bytes <= b.offset ||
+                    b.offset + b.bytes <= a.offset);
       }
     }
   }
 }
 
 TEST(Target, ReadsAFileAsUsersTypeIt) {
-  const Target target = parse_target("Name: npu\r\n\r\nclock-mhz: 500\r\nmacs_per_cycle: {INT8: 256}\r\nmemories:\r\n"
-                                     "  - {name: l2, size: 1.5 kb, bytes_per_cycle: 32}\r\n", "npu.yaml");
+  const Target target = parse_target(
+      "Name: npu\r\n\r\nclock-mhz: 500\r\nmacs_per_cycle: {INT8: 256}\r\nmemories:\r\n"
+      "  - {name: l2, size: 1.5 kb, bytes_per_cycle: 32}\r\n",
+      "npu.yaml");
   EXPECT_EQ(target.memories[0].size, 1536);
   EXPECT_EQ(target.unit.macs_per_cycle[static_cast<int>(Precision::int8)], 256);
 }
 
 TEST(Target, NamesEachWrongKeyAndItsLine) {
   const auto read = [] {
-    parse_target("name: npu\nclock_mhz: fast\nmacs_per_cycle: {int8: 256}\nmemories:\n"
-                 "  - {name: l2, size: 64 parsecs, bytes_per_cycle: 32}\ndma: {chanels: 4}\n", "npu.yaml");
+    parse_target(
+        "name: npu\nclock_mhz: fast\nmacs_per_cycle: {int8: 256}\nmemories:\n"
+        "  - {name: l2, size: 64 parsecs, bytes_per_cycle: 32}\ndma: {chanels: 4}\n",
+        "npu.yaml");
   };
-  EXPECT_THAT(read, ThrowsMessage<Problems>(AllOf(HasSubstr("npu.yaml"), HasSubstr("line 2: clock_mhz"),
-                                                  HasSubstr("line 5: memories[0].size"), HasSubstr("line 6: \"dma.chanels\""))));
+  EXPECT_THAT(read,
+              ThrowsMessage<Problems>(AllOf(HasSubstr("npu.yaml"), HasSubstr("line 2: clock_mhz"),
+                                            HasSubstr("line 5: memories[0].size"),
+                                            HasSubstr("line 6: \"dma.chanels\""))));
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ std::string run_with(void (*spoil)(lamina_port&)) {
 
 template <void (*spoil)(lamina_transfer&)>
 void spoil_transfers(lamina_port& port) {
-  port.start = [](void* device, int32_t channel, const lamina_transfer* transfer, int64_t* ticket, lamina_error* error) {
+  port.start = [](void* device, int32_t channel, const lamina_transfer* transfer, int64_t* ticket,
+                  lamina_error* error) {
     lamina_transfer wrong = *transfer;
     spoil(wrong);
     return sound.start(device, channel, &wrong, ticket, error);
@@ -45,11 +46,15 @@ auto stops_because(const char* cause) {
   return AllOf(ContainsRegex("layer \".+\", tile [0-9]+: .*0x[0-9a-f]+"), HasSubstr(cause));
 }
 
-TEST(Simulator, LetsASoundScheduleThrough) { EXPECT_EQ(run_with([](lamina_port&) {}), ""); }
+TEST(Simulator, LetsASoundScheduleThrough) {
+  EXPECT_EQ(run_with([](lamina_port&) {}), "");
+}
 
 TEST(Simulator, CatchesAMissingWait) {
   EXPECT_THAT(run_with([](lamina_port& port) {
-                port.wait = [](void*, int32_t, int64_t, lamina_error*) -> lamina_status { return LAMINA_OK; };
+                port.wait = [](void*, int32_t, int64_t, lamina_error*) -> lamina_status {
+                  return LAMINA_OK;
+                };
               }),
               stops_because("a transfer that has not completed"));
 }
@@ -64,7 +69,9 @@ TEST(Simulator, CatchesADescriptorThatIsTooShort) {
   EXPECT_THAT(run_with(spoil_transfers<shorten>), stops_because("holds nothing yet"));
 }
 
-void displace(lamina_transfer& transfer) { transfer.source = static_cast<const char*>(transfer.source) - 4; }
+void displace(lamina_transfer& transfer) {
+  transfer.source = static_cast<const char*>(transfer.source) - 4;
+}
 TEST(Simulator, CatchesADescriptorOutOfBounds) {
   EXPECT_THAT(run_with(spoil_transfers<displace>), stops_because("out of the bounds"));
 }
