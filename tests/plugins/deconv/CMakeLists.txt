@@ -1,0 +1,2 @@
+lamina_add_tests(deconv)
+add_dependencies(deconv_tests plugin_deconv)
