@@ -76,7 +76,8 @@ class Conv {
     roles.weight(1, {.channel_axis = 0,
                      .input_channel_axis = 1,
                      .groups = conv_.groups,
-                     .wide_bits = wide_weight_bits(conv_)});
+                     .wide_bits = wide_weight_bits(conv_),
+                     .bundle_mask = wished_bundles(conv_)});
     roles.bias(2).linear(1).calibrated(0, true);
   }
 

@@ -53,6 +53,9 @@ std::unique_ptr<Algorithm> prepare_f32(const Convolution& conv, Host& host);
 std::unique_ptr<Algorithm> prepare_int8(const Convolution& conv, Host& host);
 std::unique_ptr<Algorithm> prepare_int16(const Convolution& conv, Host& host);
 
+// See lamina_input_role. The same on every machine, as all that shapes an artifact must be.
+uint32_t wished_bundles(const Convolution& conv);
+
 // For any tile and any strides, epilogue included. T is float, uint8_t or int16_t.
 template <class T>
 void run_portable(const Convolution& conv, const Tile& tile);

@@ -9,6 +9,10 @@
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLE_PCLMUL_AES
 #define HWY_IS_DEBUG_BUILD 0  // Its assertions would need its library.
+#include <hwy/detect_targets.h>
+// Or Highway marks its NEON functions "+crypto", and GCC refuses to inline them into ours.
+#undef HWY_HAVE_RUNTIME_DISPATCH
+#define HWY_HAVE_RUNTIME_DISPATCH 0
 #include <hwy/highway.h>
 
 // A loop that is sure to be unrolled, so that the arrays it indexes become registers.

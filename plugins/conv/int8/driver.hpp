@@ -120,6 +120,6 @@ std::unique_ptr<Algorithm> make_winograd(const Candidate& candidate);
 std::unique_ptr<Algorithm> make_product(const Candidate& candidate);
 
 // Whether a layer of this shape is better off with Winograd, given that many patches at least.
-bool suits_winograd(const Convolution& conv, int64_t fewest_patches);
+bool suits_winograd(const Convolution& conv, int64_t fewest);
 
 }  // namespace lamina::conv::int8

@@ -11,6 +11,9 @@ namespace lamina::conv::int8 {
 // A loop reads this much of each pixel's input at a time.
 inline constexpr int step_bytes = 8;
 
+// The bundles that AVX2 has loops for: inputs 0 and 1 of a step, and so on; or 0, 1, 4 and 5.
+inline constexpr uint32_t bundles_of_two = 0b001, bundles_of_four = 0b101;
+
 // A Grid, with each number repeated to fill 32 bits: those are broadcast by the load unit alone.
 struct Bounds {
   uint32_t zero_point;  // 2 x int16
@@ -102,8 +105,12 @@ struct PointProducts {
   int32_t* sums;  // [patch][point][Kernels::width]
 };
 
+// In a layer with fewer patches, fetching the larger weights eats the gain. VNNI gains half as
+// much.
+inline constexpr int64_t fewest_patches = 9, fewest_patches_with_vnni = 128;
+
 struct WinogradLoops {
-  int64_t fewest_patches;  // In a layer; with fewer, fetching the larger weights eats the gain.
+  int64_t fewest_patches;
   int unit;
   // Writes whole vectors of each point's channels, `pitch` bytes from point to point.
   void (*transform)(const uint8_t* const* pixels, int64_t channels, uint8_t* points, int64_t pitch);

@@ -71,9 +71,10 @@ constexpr Kernels avx2_kernels{
     .width = S::vectors * S::lanes,
     .arrange_table = arrange_table,
     .widen = widen<S>,
-    .products = {product<S, Fours>(0b101), product<S, Broadcasting<S, Pairs, 1>>(0b001),
+    .products = {product<S, Fours>(bundles_of_four),
+                 product<S, Broadcasting<S, Pairs, 1>>(bundles_of_two),
                  product<S, Broadcasting<S, Shorts, 2, 1>>(0, true), product<S, Wide>()},
     .depthwise = depthwise<S, TwoRows<S, Shorts>>(),
-    .winograd = winograd<S, Wide>(9)};
+    .winograd = winograd<S, Wide>(fewest_patches)};
 
 }  // namespace lamina::conv::int8

@@ -3,6 +3,6 @@
 namespace lamina::conv::int8 {
 
 constexpr Kernels neon_kernels =
-    arm_kernels<Widening<int8_t>>(winograd<Neon, Widening<int16_t>>(9));
+    arm_kernels<Widening<int8_t>>(winograd<Neon, Widening<int16_t>>(fewest_patches));
 
 }  // namespace lamina::conv::int8

@@ -43,6 +43,13 @@ bool rounds_within_int32(const Convolution& conv, std::span<const int8::FilterSu
 
 }  // namespace
 
+// Bundles cost accuracy, so they are wished for only where a matrix product takes much time.
+uint32_t wished_bundles(const Convolution& conv) {
+  const bool gains = conv.group_inputs >= int8::step_bytes && conv.window.output.product() > 16 &&
+                     !int8::suits_winograd(conv, int8::fewest_patches);
+  return gains ? int8::bundles_of_four : 0;
+}
+
 std::unique_ptr<Algorithm> prepare_int8(const Convolution& conv, Host& host) {
   const int8::Kernels* kernels = kernels_for(host.isa());
   if (kernels == nullptr) return nullptr;

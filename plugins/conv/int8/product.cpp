@@ -35,7 +35,7 @@ struct Plan {
   int64_t tap_pitch, length;  // In a filter.
 };
 
-// Whether weights a, b, c and d, of which there is one in each eight, can overflow 16 bits.
+// Whether a bundle's products can overflow 16 bits. Its members lie that far from its first.
 template <int... Members>
 bool overflows(std::span<const int16_t> filter) {
   int16_t worst = 0;
@@ -64,8 +64,8 @@ bool is_exact(const Convolution& conv, const Plan& plan) {
       most = std::max(most, weight);
     }
     if (least < -128 || most > 127) return false;
-    if (plan.loop.bundle_mask == 0b001 && overflows<0, 1>(filter)) return false;
-    if (plan.loop.bundle_mask == 0b101 && overflows<0, 1, 4, 5>(filter)) return false;
+    if (plan.loop.bundle_mask == bundles_of_two && overflows<0, 1>(filter)) return false;
+    if (plan.loop.bundle_mask == bundles_of_four && overflows<0, 1, 4, 5>(filter)) return false;
   }
   return true;
 }

@@ -129,7 +129,7 @@ bool is_exact(const Candidate& candidate) {
 
 }  // namespace
 
-bool suits_winograd(const Convolution& conv, int64_t fewest_patches) {
+bool suits_winograd(const Convolution& conv, int64_t fewest) {
   const SlidingWindow& window = conv.window;
   if (window.size != Dims{3, 3} || window.stride != Dims{1, 1} || window.dilation != Dims{1, 1}) {
     return false;
@@ -139,7 +139,7 @@ bool suits_winograd(const Convolution& conv, int64_t fewest_patches) {
   // The transforms cost as much as about ten channels on either side, and patches that hang over
   // the edge cost as much as whole ones.
   return conv.group_inputs >= 12 && conv.group_outputs >= 8 &&
-         patches >= ceil_div(fewest_patches, std::max<int64_t>(conv.x.dim(0), 1)) &&
+         patches >= ceil_div(fewest, std::max<int64_t>(conv.x.dim(0), 1)) &&
          window.output.product() / 9 >= patches;
 }
 

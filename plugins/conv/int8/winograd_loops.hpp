@@ -115,9 +115,9 @@ template <class S, int V>
 }
 
 template <class S, class D>
-constexpr WinogradLoops winograd(int64_t fewest_patches) {
+constexpr WinogradLoops winograd(int64_t fewest) {
   return {
-      fewest_patches, D::unit, transform_patch<S>,
+      fewest, D::unit, transform_patch<S>,
       [](const PointProducts& job) {
         with_vectors<S>(job.channels, [&](auto vectors) { multiply_points<S, D, vectors>(job); });
       },

@@ -145,7 +145,7 @@ constexpr Kernels vnni_kernels() {
           .widen = widen<S>,
           .products = {product<S, Broadcasting<S, Bytes, 1>>(), product<S, Wide>()},
           .depthwise = depthwise<S, TwoRows<S, Shorts>>(),
-          .winograd = winograd<S, Wide>(128)};
+          .winograd = winograd<S, Wide>(fewest_patches_with_vnni)};
 }
 
 }  // namespace

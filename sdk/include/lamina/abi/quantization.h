@@ -33,6 +33,11 @@ typedef struct lamina_input_role {
   int32_t input_channel_axis;
   int64_t groups;
   int32_t wide_bits; /* A weight's bits beside 16-bit activations, 8 to 16; 0 means 16. */
+  /* A wish, for 8-bit weights; 0 for none. Those of one channel whose indices differ only on
+   * `input_channel_axis`, and there only in these bits, form a bundle. The kernel is faster if in
+   * every bundle the positive integers sum to at most 128 and the negative ones to at least -128,
+   * so that their products add up in 16 bits. It must be right with any weights. */
+  uint32_t bundle_mask;
 } lamina_input_role;
 
 typedef int32_t lamina_scale_rule;

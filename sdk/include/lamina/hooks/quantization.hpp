@@ -13,6 +13,7 @@ struct Weight {
   int input_channel_axis = no_axis;
   int64_t groups = 1;
   int wide_bits = 16;
+  uint32_t bundle_mask = 0;
 };
 
 // void quantization(Roles& roles) const. Inputs without a role stay as they are, and outputs
@@ -63,8 +64,8 @@ class Roles {
   Roles& role(int input, lamina_role kind, const Weight& axes) {
     const int64_t groups = axes.input_channel_axis == no_axis ? 0 : axes.groups;
     const lamina_input_role answer{
-        sizeof answer,           input,  kind,          axes.channel_axis,
-        axes.input_channel_axis, groups, axes.wide_bits};
+        sizeof answer,           input,  kind,           axes.channel_axis,
+        axes.input_channel_axis, groups, axes.wide_bits, axes.bundle_mask};
     sink_.input(sink_.context, &answer);
     return *this;
   }
