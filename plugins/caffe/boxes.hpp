@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 
+#include "common/suppression.hpp"
+
 namespace lamina::caffe {
 
 using Box = std::array<float, 4>;  // Left, top, right, bottom.
@@ -12,7 +14,7 @@ enum class BoxCode { corner = 1, center_size, corner_size };
 
 // exp(x) = exp(x / 256) ^ 256, where a few terms of the series exceed f32's precision.
 inline float portable_exp(float x) {
-  const double small = std::clamp(x, -110.0F, 90.0F) / 256.0;
+  const double small = std::clamp(x, -80.0F, 80.0F) / 256.0;
   double value = 1;
   for (int term = 10; term > 0; --term) value = 1 + value * small / term;
   for (int squaring = 0; squaring < 8; ++squaring) value *= value;
@@ -39,15 +41,6 @@ inline Box decode(BoxCode code, const Box& prior, const Box& offsets) {
   return box;
 }
 
-inline float area(const Box& box) {
-  return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F);
-}
-
-// Intersection over union.
-inline float overlap(const Box& a, const Box& b) {
-  const float common = area(
-      {std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
-  return common > 0 ? common / (area(a) + area(b) - common) : 0;
-}
+inline Corners corners(const Box& box) { return {box[1], box[0], box[3], box[2]}; }
 
 }  // namespace lamina::caffe

@@ -1,5 +1,3 @@
-#include <bit>
-#include <functional>
 #include <limits>
 
 #include "caffe/boxes.hpp"
@@ -8,18 +6,6 @@
 
 namespace lamina::caffe {
 namespace {
-
-// A score and its prior in one integer. A better score is greater, and then an earlier prior.
-struct Candidate {
-  static int32_t ordered(int32_t bits) { return bits < 0 ? bits ^ 0x7FFFFFFF : bits; }
-  static int64_t of(float score, int64_t prior) {
-    return int64_t{ordered(std::bit_cast<int32_t>(score))} << 32 | (0xFFFFFFFF - prior);
-  }
-  static float score(int64_t key) {
-    return std::bit_cast<float>(ordered(static_cast<int32_t>(key >> 32)));
-  }
-  static int64_t prior(int64_t key) { return 0xFFFFFFFF - (key & 0xFFFFFFFF); }
-};
 
 // SSD's last layer. Its rows are image, class, score and box, by class and then by falling score.
 // The first pass streams the scores of each class past a heap of its best, and suppresses overlaps
@@ -60,7 +46,8 @@ class DetectionOutput {
     images_ = node.input(1).dim(0);
     priors_ = node.input(1).dim(1);
     classes_ = node.input(1).dim(2);
-    require(node.input(1).count() > 0, "it has no scores");
+    require(node.input(1).count() > 0 && priors_ <= largest_size, "its scores are ",
+            node.input(1).shape());
     const auto at_most = [&](const char* name, int64_t available) {
       const int64_t limit = node.attribute(name, int64_t{-1});
       require(limit != 0, name, " is 0, so that nothing would be kept");
@@ -83,13 +70,13 @@ class DetectionOutput {
   void scratch(Scratch& scratch) const {
     if (scratch.pass() == 1) return scratch.add<int32_t>(classes_);
     scratch.add<float>(8);
-    scratch.add<int64_t>(heap_size());
+    scratch.add<Candidate>(heap_size());
   }
 
   void dataflow(Dataflow& flow) const {
     flow.pass({images_, classes_, priors_})
         .reduction(2)
-        .accumulate<int64_t>(Merge::never, heap_size())
+        .accumulate<int32_t>(Merge::never, 2 * heap_size())
         .reads(1, {same(0), same(2), same(1)})
         .fetches(0)
         .fetches(2)
@@ -108,12 +95,13 @@ class DetectionOutput {
   void run(const Tile& tile) const {
     if (tile.pass() == 1) return merge_classes(tile);
     for_each_index(tile.extents().slice(0, 2), [&](const Dims& at) {
-      int64_t* heap = tile.accumulators<int64_t>();
-      heap = heap == nullptr ? tile.scratch<int64_t>(1)
+      Candidate* heap = tile.accumulators<Candidate>();
+      heap = heap == nullptr ? tile.scratch<Candidate>(1)
                              : heap + (at[0] * tile.extent(1) + at[1]) * heap_size();
-      if (tile.first()) heap[0] = 0;
-      if (tile.begin(1) + at[1] != background_) collect(tile, at[0], at[1], heap[0], heap + 1);
-      if (tile.last()) suppress(tile, at[0], at[1], {heap + 1, static_cast<size_t>(heap[0])});
+      int32_t& count = heap[0].index;
+      if (tile.first()) count = 0;
+      if (tile.begin(1) + at[1] != background_) collect(tile, at[0], at[1], count, heap + 1);
+      if (tile.last()) suppress(tile, at[0], at[1], {heap + 1, static_cast<size_t>(count)});
     });
   }
 
@@ -121,19 +109,19 @@ class DetectionOutput {
   int64_t heap_size() const { return 1 + candidates_; }  // Its count comes first.
 
   // The worst candidate is on top of the heap.
-  void collect(const Tile& tile, int64_t image, int64_t label, int64_t& count,
-               int64_t* heap) const {
+  void collect(const Tile& tile, int64_t image, int64_t label, int32_t& count,
+               Candidate* heap) const {
     const auto scores = tile.input(1);
     for (int64_t prior = 0; prior < tile.extent(2); ++prior) {
       const float score = scores(image, prior, label);
       if (!(score > least_score_)) continue;
-      const int64_t key = Candidate::of(score, tile.begin(2) + prior);
+      const Candidate next{score, static_cast<int32_t>(tile.begin(2) + prior)};
       if (count == candidates_) {
-        if (key < heap[0]) continue;
-        std::pop_heap(heap, heap + count--, std::greater());
+        if (heap[0] < next) continue;
+        std::pop_heap(heap, heap + count--);
       }
-      heap[count++] = key;
-      std::push_heap(heap, heap + count, std::greater());
+      heap[count++] = next;
+      std::push_heap(heap, heap + count);
     }
   }
 
@@ -150,22 +138,21 @@ class DetectionOutput {
     return decode(code_, anchor, offsets);
   }
 
-  void suppress(const Tile& tile, int64_t image, int64_t label, std::span<int64_t> heap) const {
+  void suppress(const Tile& tile, int64_t image, int64_t label, std::span<Candidate> heap) const {
     const auto kept = tile.kept<float>(0).slice(0, image).slice(1, label);
     const auto kept_box = [&](int64_t i) {
-      return Box{kept(0, 0, i, 1), kept(0, 0, i, 2), kept(0, 0, i, 3), kept(0, 0, i, 4)};
+      return corners({kept(0, 0, i, 1), kept(0, 0, i, 2), kept(0, 0, i, 3), kept(0, 0, i, 4)});
     };
     for_each_element([](float& value) { value = 0; }, kept);
-    std::sort_heap(heap.begin(), heap.end(), std::greater());
+    std::sort_heap(heap.begin(), heap.end());
     float limit = most_overlap_;
     int32_t count = 0;
     for (size_t next = 0; next < heap.size() && count < per_class_; ++next) {
-      const Box box =
-          box_of(tile, tile.begin(0) + image, tile.begin(1) + label, Candidate::prior(heap[next]));
+      const Box box = box_of(tile, tile.begin(0) + image, tile.begin(1) + label, heap[next].index);
       int64_t other = 0;
-      while (other < count && overlap(box, kept_box(other)) <= limit) ++other;
+      while (other < count && overlap(corners(box), kept_box(other)) <= limit) ++other;
       if (other < count) continue;
-      kept(0, 0, count, 0) = Candidate::score(heap[next]);
+      kept(0, 0, count, 0) = heap[next].score;
       for (size_t i = 0; i < 4; ++i) kept(0, 0, count, 1 + i) = box[i];
       ++count;
       if (eta_ < 1 && limit > 0.5F) limit *= eta_;

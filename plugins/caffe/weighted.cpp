@@ -81,7 +81,8 @@ Tensor batch_norm(Layer& layer) {
     const float count = layer.blob(3, {1}, {1}).floats()[0];
     const float factor = count == 0 ? 0 : 1 / count;
     mean = layer.apply("Mul", layer.blob(1, shape, {0, 0.1F}), factor);
-    variance = layer.apply("Mul", layer.blob(2, shape, {1, 0.2F}), factor);
+    // Made-up variances above 1 bring pixels down to the size that a trained net works with.
+    variance = layer.apply("Mul", layer.blob(2, shape, {2, 0.2F}), factor);
   }
   // Only BVLC's, when told so, takes the statistics of the batch in the TEST phase.
   if (layer.input_count() != 6 && !layer.attribute("use_global_stats", true)) {

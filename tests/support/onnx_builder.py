@@ -70,6 +70,7 @@ def run_onnxruntime(model: Path, feeds: Mapping[str, Array] | Array) -> list[Arr
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    options.add_session_config_entry("session.x64quantprecision", "1")  # Or AVX2 saturates.
     session = onnxruntime.InferenceSession(str(model), options)
     first = session.get_inputs()[0]
     named = feeds if isinstance(feeds, Mapping) else {first.name: feeds}
