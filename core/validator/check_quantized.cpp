@@ -163,16 +163,18 @@ void check_accuracy(Specimen f32, const Specimen& quantized, const Roles& roles)
 
 }  // namespace
 
-void check_quantized(const Specimen& specimen, const Result& whole, const Effort& effort) {
+Precisions check_quantized(const Specimen& specimen, const Result& whole, const Effort& effort) {
   const Layer layer = specimen.layer();
   enter_hook("quantization");
   const std::optional<Roles> roles = layer.roles();
-  if (!roles) return;
+  Precisions reached;
+  if (!roles) return reached;
   Random random(effort.seed, "quantized");
   const auto check_form = [&](const Specimen& f32, Precision precision, const Effort& given) {
     const std::optional<Specimen> quantized =
         layer.takes(precision) ? quantized_form(f32, precision) : std::nullopt;
     if (!quantized) return false;
+    reached.insert(precision);
     check_shapes(*quantized);
     check_accuracy(specimen, *quantized, *roles);
     check_node(*quantized, {random.next(), given.trials});
@@ -180,7 +182,7 @@ void check_quantized(const Specimen& specimen, const Result& whole, const Effort
   };
   check_form(specimen, Precision::int16, effort);
   const Specimen narrow = with_narrow_outputs(specimen, whole, *roles);
-  if (!check_form(narrow, Precision::int8, effort)) return;
+  if (!check_form(narrow, Precision::int8, effort)) return reached;
   if (std::any_of(roles->outputs.begin(), roles->outputs.end(),
                   [](auto& rule) { return rule.widens; })) {
     check_form(specimen, Precision::int8, effort.reduced());
@@ -189,6 +191,7 @@ void check_quantized(const Specimen& specimen, const Result& whole, const Effort
     check_form(with_weight_zero_points(narrow, roles->inputs[weight], random), Precision::int8,
                effort.reduced());
   }
+  return reached;
 }
 
 }  // namespace lamina::core::validator

@@ -1,9 +1,13 @@
 // Each check throws a Fault at the first broken promise.
 #pragma once
 
+#include <set>
+
 #include "core/validator/specimen.hpp"
 
 namespace lamina::core::validator {
+
+using Precisions = std::set<Precision>;
 
 struct Effort {
   uint64_t seed = 0;
@@ -21,8 +25,9 @@ void check_epilogues(const Specimen& specimen, const Result& whole, const Effort
 // All of these. Returns the result.
 Result check_node(const Specimen& specimen, const Effort& effort);
 
-// All of them on the quantized forms of an f32 node, and that those compute the same.
-void check_quantized(const Specimen& specimen, const Result& whole, const Effort& effort);
+// All of them on the quantized forms of an f32 node, and that those compute the same. Returns
+// the precisions that it has such forms in.
+Precisions check_quantized(const Specimen& specimen, const Result& whole, const Effort& effort);
 // All of them on a layer that Lamina inserts, with the types that it may be given.
 void check_service(const Specimen& specimen, lamina_service service, const Effort& effort);
 

@@ -242,7 +242,7 @@ Example parse_example(std::string_view line, Node node, const Registry& registry
   try {
     example.expected = Parser(line, example.specimen, random).parse();
   } catch (const Error& mistake) {
-    throw Fault{"examples", mistake.what(), "write the line as lamina/abi/examples.h describes"};
+    throw Fault{"examples", mistake.what(), "write the line as docs/plugins/check.md describes"};
   }
   return example;
 }

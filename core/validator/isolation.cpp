@@ -104,6 +104,12 @@ void enter_node(const std::string& layer, const std::string& node) {
   if (!layer.empty()) ++board->nodes;
 }
 
+void forget_example() {
+  board->example = -1;
+  board->node = "";
+  board->circumstances = "";
+}
+
 void enter_hook(const char* hook) {
   if (board == nullptr) return;
   board->hook = hook;

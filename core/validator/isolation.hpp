@@ -24,5 +24,7 @@ CheckReport run_isolated(const std::function<std::vector<Job>()>& plan, int time
 void enter_node(const std::string& layer, const std::string& node);
 void enter_hook(const char* hook);
 void enter_run(const std::string& circumstances);
+// For a finding that belongs to all of a layer's examples.
+void forget_example();
 
 }  // namespace lamina::core::validator

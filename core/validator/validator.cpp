@@ -17,6 +17,12 @@ bool is_chosen(const Node& node, const CheckOptions& options) {
   return options.layer.empty() || options.layer == node.type || options.layer == node.op();
 }
 
+std::vector<std::string> lines_in(const char* const* examples) {
+  std::vector<std::string> lines;
+  while (examples != nullptr && *examples != nullptr) lines.emplace_back(*examples++);
+  return lines;
+}
+
 void check_hooks(const LayerType& type) {
   const bool is_service = type.traits.service != LAMINA_SERVICE_NONE;
   const bool has_quantized_kernel =
@@ -46,14 +52,33 @@ void check_expected(const std::vector<Array>& expected, std::vector<Array> outpu
   }
 }
 
-Result check_all_precisions(const Specimen& specimen, const Effort& effort) {
+// What a layer's examples have tried so far.
+struct Coverage {
+  size_t passed = 0;
+  Precisions reached;
+  bool is_pointwise = false;  // Tables then take the place of its quantized kernels.
+};
+
+void check_coverage(const LayerType& type, const Coverage& coverage) {
+  if (type.traits.service != LAMINA_SERVICE_NONE || coverage.is_pointwise) return;
+  for (const Precision precision : {Precision::int8, Precision::int16}) {
+    if (type.find_kernel(static_cast<lamina_precision>(precision)) && !coverage.reached.contains(precision)) {
+      forget_example();
+      throw Fault{"examples", text("no example can be quantized to ", precision, ", so that kernel was never run"),
+                  "give an f32 input the role of an activation, and write weights and biases as `const`"};
+    }
+  }
+}
+
+Result check_all_precisions(const Specimen& specimen, const Effort& effort, Coverage& coverage) {
   check_hooks(specimen.layer().type());
   Result whole = check_node(specimen, effort);
-  check_quantized(specimen, whole, effort);
+  coverage.reached.merge(check_quantized(specimen, whole, effort));
+  coverage.is_pointwise |= specimen.layer().traits().has(LAMINA_TRAIT_POINTWISE);
   return whole;
 }
 
-void check_layer_example(const Example& example, const LayerType& type, const Effort& effort) {
+void check_layer_example(const Example& example, const LayerType& type, const Effort& effort, Coverage& coverage) {
   Specimen specimen = example.specimen;
   if (!specimen.graph.nodes.empty()) {
     throw Fault{"examples", "an input is a node", "only a rewrite's example may have a pattern"};
@@ -72,7 +97,7 @@ void check_layer_example(const Example& example, const LayerType& type, const Ef
   }
   enter_hook("shape");
   specimen.infer();
-  const Result whole = check_all_precisions(specimen, effort);
+  const Result whole = check_all_precisions(specimen, effort, coverage);
   enter_hook("kernel");
   check_expected(example.expected, whole.outputs, "kernel");
 }
@@ -97,13 +122,14 @@ void check_model(const Registry& registry, const CheckOptions& options) {
   check_inputs(network.graph, network.inputs);
 
   bool has_checked = false;
+  Coverage coverage;
   const std::vector<Array> outputs = walk(network, registry, [&](const Specimen& specimen) {
     const Node& node = specimen.node;
     if (node.binding.plugin != plugin || !is_chosen(node, options)) return run_trusted(specimen);
     has_checked = true;
     enter_node(node.op(), node.describe());
     Result whole =
-        check_all_precisions(specimen, {Random(options.seed, node.name).next(), options.trials});
+        check_all_precisions(specimen, {Random(options.seed, node.name).next(), options.trials}, coverage);
     enter_node("", "");
     return whole;
   });
@@ -139,8 +165,7 @@ std::vector<Job> plan_jobs(const CheckOptions& options) {
   using Check = std::function<void(const Example&, const Effort&)>;
   const auto add = [&](const std::string& name, const Node& node, const char* const* examples,
                        const char* fallback, const Check& check_example) {
-    std::vector<std::string> lines;
-    while (examples != nullptr && *examples != nullptr) lines.emplace_back(*examples++);
+    std::vector<std::string> lines = lines_in(examples);
     if (lines.empty() && fallback != nullptr) lines = {fallback};
     if (!options.node.empty()) lines = {options.node};
     for (int i = 0; i < std::ssize(lines); ++i) {
@@ -163,9 +188,11 @@ std::vector<Job> plan_jobs(const CheckOptions& options) {
     Node bound = node;
     bound.binding.plugin = plugin.name;
     add(node.op(), bound, type.examples.lines, default_example,
-        [&type](const Example& example, const Effort& effort) {
+        [&type, &options, coverage = std::make_shared<Coverage>()](const Example& example, const Effort& effort) {
           check_hooks(type);
-          check_layer_example(example, type, effort);
+          check_layer_example(example, type, effort, *coverage);
+          const size_t count = std::max<size_t>(lines_in(type.examples.lines).size(), 1);
+          if (options.node.empty() && ++coverage->passed == count) check_coverage(type, *coverage);
         });
   }
   // An operator's name picks the rewrites that lower it, unless it has a layer.

@@ -98,6 +98,12 @@ BROKEN(EarlyOutput, Product<Slip::early_output>);
 BROKEN(ForgetsZeroPoint, Product<Slip::zero_point>);
 BROKEN(Truncates, Product<Slip::truncation>);
 BROKEN(ForgetsEpilogue, Product<Slip::no_epilogue>);
+BROKEN(NeverQuantized, Product<Slip::none>,
+  static constexpr const char* examples[] = {"f32[4,5], f32[3,5], f32[3]"};);
+BROKEN(RefusesIntegers, Product<Slip::none>,
+  explicit RefusesIntegers(const Node& described) : Base(described) {
+    require(described.input(0).dtype() == DType::f32, "the input must be float32");
+  });
 BROKEN(FalseLinear, Product<Slip::none>,
   void quantization(Roles& roles) const { roles.activation(0).weight(1).linear(1); });
 BROKEN(WaitsTooLate, Fetcher,

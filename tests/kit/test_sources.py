@@ -1,0 +1,45 @@
+"""The manual shows only code that is compiled, and the layers are as short as it says."""
+
+import re
+
+import pytest
+from support.command import SOURCE
+
+PAGES = sorted((SOURCE / "docs" / "plugins").glob("*.md"))
+
+
+def squeezed(code):
+    return "".join(code.split())
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    folders = ["sdk", "core", "plugins", "templates", "examples", "tests"]
+    files = [path for folder in folders for path in (SOURCE / folder).rglob("*")]
+    return [squeezed(f.read_text()) for f in files if f.suffix in {".c", ".h", ".cpp", ".hpp"}]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_in_the_manual_is_an_excerpt_of_a_compiled_file(page, compiled):
+    for block in re.findall(r"^```(?:cpp|c)\n(.*?)^```", page.read_text(), re.M | re.S):
+        parts = [squeezed(part) for part in re.split(r"^ *// \.\.\.$", block, flags=re.M)]
+        assert any(all(part in source for part in parts) for source in compiled), block
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())
+    assert [link for link in links if "://" not in link and not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "file, most",
+    [
+        ("templates/pointwise/my_layer.cpp", 15),
+        ("templates/window/my_layer.cpp", 30),
+        ("examples/tutorial/step1.cpp", 31),
+        ("examples/tutorial/step4.cpp", 120),
+    ],
+)
+def test_a_layer_is_short(file, most):
+    assert len((SOURCE / file).read_text().splitlines()) <= most
