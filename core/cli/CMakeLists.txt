@@ -4,7 +4,7 @@ else()
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 endif()
 add_executable(lamina ${sources})
-target_link_libraries(lamina PRIVATE lamina_toolchain $<TARGET_NAME_IF_EXISTS:lamina_validator>)
+target_link_libraries(lamina PRIVATE lamina_toolchain $<TARGET_NAME_IF_EXISTS:lamina_validator> $<TARGET_NAME_IF_EXISTS:lamina_scaffold>)
 target_link_options(lamina PRIVATE -Wl,--gc-sections)
 # Nothing here is hot, and CLI11 is far slower to compile optimised.
 target_compile_options(lamina PRIVATE -O0)

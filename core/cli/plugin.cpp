@@ -49,7 +49,8 @@ std::vector<Offer> offers_of(const core::Registry& registry) {
                         type.hook_names()});
     }
     for (const lamina_rewrite& rewrite : plugin->rewrites) {
-      offers.push_back({plugin.get(), rewrite.domain, rewrite.type, 1, 0, {"rewrite"}, rewrite.name});
+      offers.push_back(
+          {plugin.get(), rewrite.domain, rewrite.type, 1, 0, {"rewrite"}, rewrite.name});
     }
   }
   note_shadows(offers);
@@ -95,15 +96,19 @@ int list(const Arguments& arguments) {
     print_table({"operator", "opsets", "hooks"}, rows);
     print("");
   }
-  print(core::counted(std::ssize(registry.plugins()), "plugin"), "; searched: ", registry.searched());
+  print(core::counted(std::ssize(registry.plugins()), "plugin"),
+        "; searched: ", registry.searched());
   return 0;
 }
 
 }  // namespace
 
 Command plugin_command() {
-  const Command listing{"list", "Show each layer's hooks, and which layers shadow others.",
-                        "lamina plugin list --plugin-path warp/build", {}, list};
+  const Command listing{"list",
+                        "Show each layer's hooks, and which layers shadow others.",
+                        "lamina plugin list --plugin-path warp/build",
+                        {},
+                        list};
   return {.name = "plugin",
           .summary = "List, start and check plugins.",
           .example =

@@ -60,7 +60,8 @@ core::CheckOptions read_options(const Arguments& arguments) {
   options.node = arguments.value("--node");
   options.seed = arguments.integer("--seed", options.seed, 0, INT64_MAX);
   // A model's nodes are far larger than examples.
-  options.trials = static_cast<int>(arguments.integer("--trials", has_model ? 4 : options.trials, 1, 100'000));
+  options.trials =
+      static_cast<int>(arguments.integer("--trials", has_model ? 4 : options.trials, 1, 100'000));
   options.timeout_seconds = static_cast<int>(
       arguments.integer("--timeout", has_model ? 120 : options.timeout_seconds, 1, 100'000));
   if (has_model) options.model = read_model(arguments);

@@ -54,9 +54,9 @@ core::Graph imported(const Arguments& arguments) {
 void print_next_steps(const Project& project, const std::string& folder, const std::string& name) {
   const std::string build = core::shell_word(folder + "/build");
   for (const auto& [file, content] : project) print("wrote ", folder, "/", file);
-  print("Fill in what is marked \"Decide\", then:\n",
-        "  cmake -S ", core::shell_word(folder), " -B ", build, " && cmake --build ", build, "\n",
-        "  lamina plugin check ", core::shell_word(folder + "/build/lib" + name + ".so"), "\n",
+  print("Fill in what is marked \"Decide\", then:\n", "  cmake -S ", core::shell_word(folder),
+        " -B ", build, " && cmake --build ", build, "\n", "  lamina plugin check ",
+        core::shell_word(folder + "/build/lib" + name + ".so"), "\n",
         "  lamina compile MODEL --plugin-path ", build, " -o net.lam");
 }
 
@@ -69,8 +69,8 @@ int start(const Arguments& arguments) {
     const core::Graph model = imported(arguments);
     op = find_operator(model, arguments.value("NAME"), registry);
     if (kind.empty() || kind == "pointwise") {
-      project = project_from_model(model, op, kind.empty() ? Skeleton::general : Skeleton::pointwise,
-                                   registry);
+      project = project_from_model(
+          model, op, kind.empty() ? Skeleton::general : Skeleton::pointwise, registry);
     }
   }
   if (project.empty()) project = project_from_template(kind, op);
@@ -98,7 +98,8 @@ Command plugin_new_command() {
           "lamina plugin new Warp --from net.onnx -o warp\n"
           "lamina plugin new com.acme::Gate --template pointwise -o gate",
           {{"NAME", "", "The operator: Warp, or com.acme::Warp", Option::Count::required},
-           {"--template", "T", "pointwise, window, weights-bias-scratch, gather-dma, rewrite or plain-c"},
+           {"--template", "T",
+            "pointwise, window, weights-bias-scratch, gather-dma, rewrite or plain-c"},
            {"--from", "MODEL", "Take the domain, operands and attributes from this model's nodes"},
            {"--weights", "FILE", "The .caffemodel; by default, the one beside the .prototxt"},
            {"--domain", "DOMAIN", "Where nothing else says it; by default, com.example"},

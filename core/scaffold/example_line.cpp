@@ -43,7 +43,8 @@ std::string written_type(DType dtype, const Dims& shape) {
               written_list(shape), "]");
 }
 
-// Indices and single numbers often decide shapes, so they keep their values. Weights keep their range.
+// Indices and single numbers often decide shapes, so they keep their values. Weights keep their
+// range.
 std::string written_values(const Array& array, const char* prefix_of_random) {
   const std::string type = written_type(array.dtype, array.shape);
   const bool is_float = array.dtype == DType::f32 || array.dtype == DType::f64;

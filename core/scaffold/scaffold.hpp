@@ -27,7 +27,8 @@ Operator find_operator(const Graph& model, const std::string& name, const Regist
 
 enum class Skeleton { general, pointwise };
 // A layer with the operands and attributes of the model's nodes, which it has as its examples.
-Project project_from_model(Graph model, const Operator& op, Skeleton kind, const Registry& registry);
+Project project_from_model(Graph model, const Operator& op, Skeleton kind,
+                           const Registry& registry);
 
 // Overwrites nothing.
 void write_project(const Project& project, const std::string& folder);

@@ -64,20 +64,22 @@ std::string identity_and_examples(const Usage& usage) {
     const std::string line = string_literal(example_line(usage.graph, usage.nodes[i]));
     if (std::find(lines.begin(), lines.end(), line) == lines.end()) lines.push_back(line);
   }
-  return text(" public:\n  static constexpr lamina::Id id{", string_literal(usage.op.domain), ", ",
-              string_literal(usage.op.type), "};\n",
-              "  // `lamina plugin check` runs these nodes of the model. Smaller ones are quicker.\n",
-              usage.has_guessed_shapes ? "  // Decide: their shapes, which are guessed.\n" : "",
-              "  static constexpr const char* examples[] = {\n      ", joined(lines, ",\n      "),
-              ",\n  };\n\n");
+  return text(
+      " public:\n  static constexpr lamina::Id id{", string_literal(usage.op.domain), ", ",
+      string_literal(usage.op.type), "};\n",
+      "  // `lamina plugin check` runs these nodes of the model. Smaller ones are quicker.\n",
+      usage.has_guessed_shapes ? "  // Decide: their shapes, which are guessed.\n" : "",
+      "  static constexpr const char* examples[] = {\n      ", joined(lines, ",\n      "),
+      ",\n  };\n\n");
 }
 
 std::string constructor_head(const Usage& usage, const std::vector<Member>& members) {
   std::vector<std::string> initialisers;
-  for (const Member& member : members) initialisers.push_back(text(member.name, "(", member.value, ")"));
+  for (const Member& member : members)
+    initialisers.push_back(text(member.name, "(", member.value, ")"));
   if (members.empty()) return "";
-  return text("  explicit ", class_name(usage.op), "(const lamina::Node& node)\n      : ",
-              joined(initialisers, ",\n        "), " {");
+  return text("  explicit ", class_name(usage.op),
+              "(const lamina::Node& node)\n      : ", joined(initialisers, ",\n        "), " {");
 }
 
 std::string private_members(const std::vector<Member>& members) {
@@ -89,7 +91,8 @@ std::string private_members(const std::vector<Member>& members) {
 std::string pointwise_class(const Usage& usage) {
   const Node& node = usage.nodes[0];
   check(node.reads().size() == 1 && node.outputs.size() == 1, node.describe(), " has ",
-        counted(std::ssize(node.reads()), "input"), " and ", counted(std::ssize(node.outputs), "output"),
+        counted(std::ssize(node.reads()), "input"), " and ",
+        counted(std::ssize(node.outputs), "output"),
         ", but a pointwise layer has one of each: leave --template out");
   const std::vector<Member> members = attribute_members(usage);
   return text("class ", class_name(usage.op), " : public lamina::Pointwise {\n",
@@ -119,20 +122,25 @@ OperandLines operand_lines(const Usage& usage) {
       return has_it(other) && usage.graph[other.inputs[i]].shape.size() == tensor.shape.size();
     };
     if (std::all_of(usage.nodes.begin(), usage.nodes.end(), has_its_rank)) {
-      lines.requirements += text("    lamina::require(node.input(", i, ").rank() == ", tensor.shape.size(),
-                                 ", \"input ", i, " must have rank ", tensor.shape.size(), "\");\n");
+      lines.requirements +=
+          text("    lamina::require(node.input(", i, ").rank() == ", tensor.shape.size(),
+               ", \"input ", i, " must have rank ", tensor.shape.size(), "\");\n");
     }
     const bool is_weight = tensor.is_constant() && tensor.dtype == DType::f32 && !has_weight;
     const bool is_bias = tensor.is_constant() && tensor.dtype == DType::f32 && has_weight &&
                          !has_bias && tensor.shape.size() == 1;
     has_weight = has_weight || is_weight;
     has_bias = has_bias || is_bias;
-    const std::string name = i == 0 ? "x" : is_weight ? "weight" : is_bias ? "bias" : text("input", i);
+    const std::string name = i == 0      ? "x"
+                             : is_weight ? "weight"
+                             : is_bias   ? "bias"
+                                         : text("input", i);
     const bool is_optional = !std::all_of(usage.nodes.begin(), usage.nodes.end(), has_it);
-    lines.views += text("    // ", string_literal(tensor.name), tensor.is_constant() ? ", a constant" : "",
-                        ", ", tensor.shape, "\n    ", i == 0 ? "" : "[[maybe_unused]] ", "const auto ", name,
-                        is_optional ? " = tile.optional_input<" : " = tile.input<",
-                        element_type(tensor.dtype), ">(", i, ");\n");
+    lines.views +=
+        text("    // ", string_literal(tensor.name), tensor.is_constant() ? ", a constant" : "",
+             ", ", tensor.shape, "\n    ", i == 0 ? "" : "[[maybe_unused]] ", "const auto ", name,
+             is_optional ? " = tile.optional_input<" : " = tile.input<", element_type(tensor.dtype),
+             ">(", i, ");\n");
     if (is_weight || is_bias || (tensor.dtype == DType::f32 && !tensor.is_constant())) {
       lines.roles += text(is_weight ? ".weight(" : is_bias ? ".bias(" : ".activation(", i, ")");
     }
@@ -152,23 +160,27 @@ std::string general_class(const Usage& usage) {
 
   std::string shapes, kernel;
   for (size_t i = 0; i < output_count; ++i) {
-    shapes += text("    outputs.set(", i, has_input ? ", node_.input(0));\n" : ", lamina::DType::f32, {1});\n");
+    shapes += text("    outputs.set(", i,
+                   has_input ? ", node_.input(0));\n" : ", lamina::DType::f32, {1});\n");
     const std::string y = output_count == 1 ? "y" : text("y", i);
     if (output_count > 1) kernel += text("    if (!tile.has_output(", i, ")) return;\n");
     kernel += text("    const auto ", y, " = tile.output<", type, ">(", i, ");\n",
-                   "    lamina::for_each_index(", y, ".extents(), [&](const lamina::Dims& at) { ", y,
-                   "(at) = ", has_input ? "x(at)" : "0", "; });\n");
+                   "    lamina::for_each_index(", y, ".extents(), [&](const lamina::Dims& at) { ",
+                   y, "(at) = ", has_input ? "x(at)" : "0", "; });\n");
   }
   return text(
       "class ", class_name(usage.op), " {\n", identity_and_examples(usage),
-      "  // Decide: what to accept. Models are not trusted, so check all that the kernel relies on.\n",
+      "  // Decide: what to accept. Models are not trusted, so check all that the kernel relies "
+      "on.\n",
       constructor_head(usage, members), "\n", lines.requirements, "  }\n\n",
       "  // Decide: the type and shape of each output, as in outputs.set(0, DType::f32, {n, 4}).\n"
-      "  void shape(lamina::Shapes& outputs) const {\n", shapes, "  }\n\n",
-      "  // Decide: what it computes. Until you do, it ", has_input ? "copies its input" : "gives zeros",
+      "  void shape(lamina::Shapes& outputs) const {\n",
+      shapes, "  }\n\n", "  // Decide: what it computes. Until you do, it ",
+      has_input ? "copies its input" : "gives zeros",
       ".\n  void run(const lamina::Tile& tile) const {\n", lines.views, kernel, "  }\n\n",
       "  // That much runs whole, in f32. The tutorial goes on with these:\n"
-      "  //   void quantization(lamina::Roles& roles) const { roles", lines.roles, "; }\n",
+      "  //   void quantization(lamina::Roles& roles) const { roles",
+      lines.roles, "; }\n",
       "  //   void run_int8(const lamina::Tile& tile) const\n"
       "  //   void dataflow(lamina::Dataflow& flow) const\n",
       node.inputs.size() == 1 && output_count == 1
@@ -188,11 +200,12 @@ std::string skeleton_source(const Usage& usage, Skeleton kind) {
 
 std::string skeleton_test(const Usage& usage) {
   const std::string type = string_literal(usage.op.type);
-  return text("#include \"lamina/testing.hpp\"\n\n",
-              "// Decide: add nodes whose output you know, as in\n//   lamina::testing::passes_check(", type,
-              ", \"input f32[2] = {1,2}; alpha=3 -> f32[2] = {3,6}\")\n", "TEST(",
-              class_name(usage.op), ", KeepsItsPromisesWithOtherValues) {\n",
-              "  EXPECT_TRUE(lamina::testing::passes_check_with({\"--seed\", \"2\"}));\n}\n");
+  return text(
+      "#include \"lamina/testing.hpp\"\n\n",
+      "// Decide: add nodes whose output you know, as in\n//   lamina::testing::passes_check(",
+      type, ", \"input f32[2] = {1,2}; alpha=3 -> f32[2] = {3,6}\")\n", "TEST(",
+      class_name(usage.op), ", KeepsItsPromisesWithOtherValues) {\n",
+      "  EXPECT_TRUE(lamina::testing::passes_check_with({\"--seed\", \"2\"}));\n}\n");
 }
 
 }  // namespace lamina::core::scaffold

@@ -27,7 +27,8 @@ std::string templates_folder() { return installation_root() + "/share/lamina/tem
 
 std::string cmake_string(std::string_view value) {
   std::string quoted = "\"";
-  for (const char c : value) quoted += text(std::strchr("\"\\$;", c) ? "\\" : "", std::string(1, c));
+  for (const char c : value)
+    quoted += text(std::strchr("\"\\$;", c) ? "\\" : "", std::string(1, c));
   return quoted + '"';
 }
 
@@ -41,8 +42,9 @@ std::string renamed(std::string_view source, const Operator& op) {
       {"Lamina REQUIRED", "Lamina REQUIRED HINTS " + cmake_string(installation_root())}};
   std::string result;
   while (!source.empty()) {
-    const auto change = std::find_if(std::begin(changes), std::end(changes),
-                                     [&](const auto& each) { return source.starts_with(each.first); });
+    const auto change = std::find_if(std::begin(changes), std::end(changes), [&](const auto& each) {
+      return source.starts_with(each.first);
+    });
     const bool is_changed = change != std::end(changes);
     result += is_changed ? std::string_view(change->second) : source.substr(0, 1);
     source.remove_prefix(is_changed ? change->first.size() : 1);

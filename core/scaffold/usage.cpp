@@ -36,7 +36,8 @@ Usage find_usage(Graph model, const Operator& op, const Registry& registry) {
       usage.has_guessed_shapes = usage.has_guessed_shapes || axis > 0;
     }
   }
-  // Out of every plugin's reach, the nodes are neither folded nor rewritten. As outputs, not pruned.
+  // Out of every plugin's reach, the nodes are neither folded nor rewritten. As outputs, not
+  // pruned.
   const std::string hidden = "lamina.new";
   for (Node& node : model.nodes) {
     if (node.domain != op.domain || node.type != op.type) continue;
@@ -61,7 +62,8 @@ Usage find_usage(Graph model, const Operator& op, const Registry& registry) {
     }
     if (node.domain != hidden) continue;
     node.domain = op.domain;
-    const bool is_sure = std::none_of(reads.begin(), reads.end(), [&](TensorId id) { return is_guessed[id]; });
+    const bool is_sure =
+        std::none_of(reads.begin(), reads.end(), [&](TensorId id) { return is_guessed[id]; });
     (is_sure ? usage.nodes : guessed).push_back(node);
   }
   usage.has_guessed_shapes = usage.has_guessed_shapes || usage.nodes.empty();
@@ -84,8 +86,9 @@ Operator find_operator(const Graph& model, const std::string& name, const Regist
     if (lower_case(name) == lower_case(node.type)) loose[node.op()] = op;
   }
   std::map<std::string, Operator>& found = exact.empty() ? loose : exact;
-  check(!found.empty(), "the model has no node of the operator ", in_quotes(name),
-        lacking.empty() ? "" : "\n  no plugin provides: " + joined({lacking.begin(), lacking.end()}));
+  check(
+      !found.empty(), "the model has no node of the operator ", in_quotes(name),
+      lacking.empty() ? "" : "\n  no plugin provides: " + joined({lacking.begin(), lacking.end()}));
   std::vector<std::string> candidates;
   for (const auto& [spelled, op] : found) {
     if (!provided.contains(spelled)) candidates.push_back(spelled);
@@ -98,7 +101,8 @@ Operator find_operator(const Graph& model, const std::string& name, const Regist
   fail("the model has several such operators: name one of ", joined(candidates));
 }
 
-Project project_from_model(Graph model, const Operator& op, Skeleton kind, const Registry& registry) {
+Project project_from_model(Graph model, const Operator& op, Skeleton kind,
+                           const Registry& registry) {
   const Usage usage = find_usage(std::move(model), op, registry);
   Project project = project_from_template("pointwise", op);
   project[project_name(op) + ".cpp"] = skeleton_source(usage, kind);

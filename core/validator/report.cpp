@@ -15,7 +15,8 @@ std::string replay_command(const CheckOptions& options, const Finding& finding) 
     for (const std::string& word : options.model->arguments) command += " " + shell_word(word);
   }
   if (finding.example >= 0 && options.node.empty()) command += text(" --example ", finding.example);
-  if (options.model || options.trials != CheckOptions().trials) command += text(" --trials ", options.trials);
+  if (options.model || options.trials != CheckOptions().trials)
+    command += text(" --trials ", options.trials);
   return command + text(" --seed ", options.seed);
 }
 

@@ -62,10 +62,13 @@ struct Coverage {
 void check_coverage(const LayerType& type, const Coverage& coverage) {
   if (type.traits.service != LAMINA_SERVICE_NONE || coverage.is_pointwise) return;
   for (const Precision precision : {Precision::int8, Precision::int16}) {
-    if (type.find_kernel(static_cast<lamina_precision>(precision)) && !coverage.reached.contains(precision)) {
+    if (type.find_kernel(static_cast<lamina_precision>(precision)) &&
+        !coverage.reached.contains(precision)) {
       forget_example();
-      throw Fault{"examples", text("no example can be quantized to ", precision, ", so that kernel was never run"),
-                  "give an f32 input the role of an activation, and write weights and biases as `const`"};
+      throw Fault{
+          "examples",
+          text("no example can be quantized to ", precision, ", so that kernel was never run"),
+          "give an f32 input the role of an activation, and write weights and biases as `const`"};
     }
   }
 }
@@ -78,7 +81,8 @@ Result check_all_precisions(const Specimen& specimen, const Effort& effort, Cove
   return whole;
 }
 
-void check_layer_example(const Example& example, const LayerType& type, const Effort& effort, Coverage& coverage) {
+void check_layer_example(const Example& example, const LayerType& type, const Effort& effort,
+                         Coverage& coverage) {
   Specimen specimen = example.specimen;
   if (!specimen.graph.nodes.empty()) {
     throw Fault{"examples", "an input is a node", "only a rewrite's example may have a pattern"};
@@ -128,8 +132,8 @@ void check_model(const Registry& registry, const CheckOptions& options) {
     if (node.binding.plugin != plugin || !is_chosen(node, options)) return run_trusted(specimen);
     has_checked = true;
     enter_node(node.op(), node.describe());
-    Result whole =
-        check_all_precisions(specimen, {Random(options.seed, node.name).next(), options.trials}, coverage);
+    Result whole = check_all_precisions(
+        specimen, {Random(options.seed, node.name).next(), options.trials}, coverage);
     enter_node("", "");
     return whole;
   });
@@ -188,7 +192,8 @@ std::vector<Job> plan_jobs(const CheckOptions& options) {
     Node bound = node;
     bound.binding.plugin = plugin.name;
     add(node.op(), bound, type.examples.lines, default_example,
-        [&type, &options, coverage = std::make_shared<Coverage>()](const Example& example, const Effort& effort) {
+        [&type, &options, coverage = std::make_shared<Coverage>()](const Example& example,
+                                                                   const Effort& effort) {
           check_hooks(type);
           check_layer_example(example, type, effort, *coverage);
           const size_t count = std::max<size_t>(lines_in(type.examples.lines).size(), 1);

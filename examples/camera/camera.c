@@ -64,10 +64,13 @@ int main(int argc, char** argv) {
     check(lamina_run(context));
     int64_t best = 0;
     for (int64_t i = 1; i < count; ++i) {
-      if (integer_at(integers, output->raw_dtype, i) > integer_at(integers, output->raw_dtype, best)) best = i;
+      if (integer_at(integers, output->raw_dtype, i) >
+          integer_at(integers, output->raw_dtype, best))
+        best = i;
     }
     const int32_t q = integer_at(integers, output->raw_dtype, best);
-    printf("index %" PRId64 ", integer %d, value %.9g\n", best, q, output->scale * (float)(q - output->zero_point));
+    printf("index %" PRId64 ", integer %d, value %.9g\n", best, q,
+           output->scale * (float)(q - output->zero_point));
   }
 
   fclose(camera);

@@ -45,7 +45,10 @@ class PointConv {
 
   // The bias is declared even where it is absent, so that Lamina can add one when it folds.
   void quantization(lamina::Roles& roles) const {
-    roles.activation(0, 1).weight(1, {.channel_axis = 0, .input_channel_axis = 1}).bias(2).linear(1);
+    roles.activation(0, 1)
+        .weight(1, {.channel_axis = 0, .input_channel_axis = 1})
+        .bias(2)
+        .linear(1);
   }
 
   void traits(lamina::Traits& traits) const { traits.accepts_epilogues(); }

@@ -30,7 +30,7 @@ def main() -> None:
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.acme", 1)]
     onnx.save(helper.make_model(graph, opset_imports=opsets), "net.onnx")
 
-    samples = rng.uniform(-1, 1, (4, 3, SIZE, SIZE)).astype(np.float32)
+    samples = rng.uniform(-1, 1, (16, 3, SIZE, SIZE)).astype(np.float32)
     mixed = np.einsum("oi,nihw->nohw", mix[:, :, 0, 0].astype(np.float64), samples[:1])
     even = mixed / np.sqrt(np.mean(mixed**2, axis=(2, 3), keepdims=True) + EPSILON)
     y = np.maximum(even * weight[:, None, None] + bias[:, None, None], 0)

@@ -81,7 +81,8 @@ struct Cast : CastTo {
 
 struct CastLike : CastTo {
   static constexpr Id id{"", "CastLike", 15};
-  static constexpr const char* examples[] = {"i32[3,40], f32[1]", "f32[9] in -9..9, i64[2,2]"};
+  static constexpr const char* examples[] = {"i32[3,40], f32[1]", "f32[9] in -9..9, i64[2,2]",
+                                             "f32[4,9], f32[1]"};
 
   explicit CastLike(const Node& node)
       : CastTo(node, node.input(node.is_quantized() ? 0 : 1).dtype()) {}

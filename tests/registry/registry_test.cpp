@@ -18,9 +18,7 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 using ::testing::UnorderedElementsAre;
 
-Registry only(std::vector<std::string> paths) {
-  return Registry({std::move(paths), false, false});
-}
+Registry only(std::vector<std::string> paths) { return Registry({std::move(paths), false, false}); }
 
 auto skipped(const char* file, const char* reason) {
   return AllOf(HasSubstr(text(file, " is skipped: ")), HasSubstr(reason));
@@ -111,7 +109,8 @@ TEST(Structs, ThatAreOlderAndSmallerStillServe) {
 TEST(Structs, OfHooksThatAreOlderLackTheLaterHooks) {
   Handmade old;
   old.layer.extension = [](const char* name) -> const void* {
-    static const auto hooks = ending_at(offsetof(lamina_scratch_hooks, kept), lamina_scratch_hooks{});
+    static const auto hooks =
+        ending_at(offsetof(lamina_scratch_hooks, kept), lamina_scratch_hooks{});
     return std::string_view(name) == LAMINA_EXTENSION_SCRATCH ? &hooks : nullptr;
   };
   EXPECT_THAT(old.output(), ElementsAre(7, 7));
@@ -127,7 +126,8 @@ TEST(Structs, WithoutARequiredPartAreRefused) {
   expect_refusal("`size` set", [](Handmade& made) { made.layer.size = 0; });
   expect_refusal("no shape hook", [](Handmade& made) { made.layer.shape = nullptr; });
   expect_refusal("count from 1", [](Handmade& made) { made.kernel.revision = 0; });
-  expect_refusal("no f32 kernel", [](Handmade& made) { made.kernel.precision = LAMINA_PRECISION_INT8; });
+  expect_refusal("no f32 kernel",
+                 [](Handmade& made) { made.kernel.precision = LAMINA_PRECISION_INT8; });
 }
 
 TEST(Answers, ThatAreNonsenseNameThePluginTheNodeAndTheHook) {
@@ -135,16 +135,19 @@ TEST(Answers, ThatAreNonsenseNameThePluginTheNodeAndTheHook) {
     Handmade made;
     spoil(made);
     EXPECT_THAT([&] { made.output(); },
-                ThrowsMessage<Error>(AllOf(HasSubstr("node \""), HasSubstr("(test::Seven, opset 1)"),
-                                           HasSubstr(text("plugin \"handmade\", ", hook, " hook")),
-                                           HasSubstr(problem))));
+                ThrowsMessage<Error>(AllOf(
+                    HasSubstr("node \""), HasSubstr("(test::Seven, opset 1)"),
+                    HasSubstr(text("plugin \"handmade\", ", hook, " hook")), HasSubstr(problem))));
   };
   expect_error("shape", "negative", [](Handmade&) { Handmade::answer.shape.dims[0] = -2; });
   expect_error("shape", "rank 9", [](Handmade&) { Handmade::answer.shape.rank = 9; });
   expect_error("shape", "type 99", [](Handmade&) { Handmade::answer.dtype = 99; });
-  expect_error("shape", "did not describe output 0", [](Handmade&) { Handmade::answer.output = 1; });
+  expect_error("shape", "did not describe output 0",
+               [](Handmade&) { Handmade::answer.output = 1; });
   expect_error("create", "no reason", [](Handmade& made) {
-    made.layer.create = [](const lamina_node*, void**, lamina_error*) -> lamina_status { return 77; };
+    made.layer.create = [](const lamina_node*, void**, lamina_error*) -> lamina_status {
+      return 77;
+    };
   });
   expect_error("kernel", "thrown", [](Handmade& made) {
     made.kernel.run = [](const void*, const lamina_tile*, lamina_error*) -> lamina_status {
