@@ -28,7 +28,8 @@ def test_code_in_the_manual_is_an_excerpt_of_a_compiled_file(page, compiled):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    links = re.findall(r"\]\(([^)#]+)[^)]*\)", prose)
     assert [link for link in links if "://" not in link and not (page.parent / link).exists()] == []
 
 
