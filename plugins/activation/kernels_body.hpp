@@ -7,7 +7,16 @@
 namespace lamina::activation {
 namespace {
 
-inline Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
+// e^-x = 2^n * e^r, and e^r = (even + odd) / (even - odd) by Pade's approximant, whose division is
+// the sigmoid's own. The largest n makes 2^n infinite, and the result zero.
+inline Floats sigmoid(Floats x) {
+  x = clamp(x, -89, 30);
+  const Floats shifted = x * -1.44269504F + (no_fraction + 127);
+  const Floats n = shifted - (no_fraction + 127);
+  const Floats r = (n * -0.693359375F - x) + n * 2.12194440e-4F, square = r * r;
+  const Floats even = square * 0.1F + 1, odd = r * (square * (1.0F / 120) + 0.5F);
+  return (even - odd) / ((even - odd) + (even + odd) * Floats(Ints(shifted) << 23));
+}
 
 // Near zero the closed forms cancel, and Taylor's series takes over.
 inline Floats hyperbolic_tangent(Floats x) {
