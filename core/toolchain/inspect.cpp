@@ -149,9 +149,9 @@ Inspection inspect(const Artifact& artifact, const Registry& registry) {
   add_integers(result.outputs, describe_outputs(artifact));
   const std::vector<InputSpec> inputs = input_specs(artifact.graph);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].shape.size() > 2 && takes_images(inputs[i])) {
-      result.inputs[i].preprocessing = inputs[i].preprocessing;
-    }
+    if (!takes_images(inputs[i])) continue;
+    Preprocessing& shown = result.inputs[i].preprocessing.emplace(inputs[i].preprocessing);
+    if (image_shape(inputs[i])->channels == 1) shown.channels = Preprocessing::Channels::gray;
   }
   result.memory = artifact.program.plan.memories;
   result.target = artifact.target_name;

@@ -82,7 +82,13 @@ std::string counted(int64_t count, std::string_view noun) {
   return text(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::optional<int64_t> to_integer(std::string_view word) { return parse<int64_t>(word); }
+std::optional<int64_t> to_integer(std::string_view word) {
+  if (const std::optional<int64_t> plain = parse<int64_t>(word)) return plain;
+  const std::optional<double> number = parse<double>(word);
+  if (!number || *number != std::floor(*number) || std::abs(*number) > 0x1p53) return {};
+  return static_cast<int64_t>(*number);
+}
+
 std::optional<double> to_number(std::string_view word) { return parse<double>(word); }
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
@@ -90,6 +96,7 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
   size_t nearest = std::max<size_t>(typed.size() / 3, 2) + 1;
   std::string hint;
   for (const std::string& candidate : known) {
+    if (std::abs(std::ssize(typed) - std::ssize(candidate)) >= nearest) continue;
     const size_t distance = edit_distance(typed, lower_case(candidate));
     if (distance < nearest) {
       nearest = distance;

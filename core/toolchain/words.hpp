@@ -23,6 +23,7 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
 std::string counted(int64_t count, std::string_view noun);
 
 // Empty unless the whole word is a finite number.
+// An integer may be written as 3.0 or 3e+00, as spreadsheets and NumPy do.
 std::optional<int64_t> to_integer(std::string_view word);
 std::optional<double> to_number(std::string_view word);
 

@@ -61,7 +61,9 @@ def test_compile_shows_progress_and_a_table(artifact, tmp_path):
     line = ["compile", folder / "classifier.onnx", "-o", tmp_path / "a.lam", "--calib"]
     done = lamina(*line, folder / "x.npy")
     assert re.search(r"calibrat.*2/2", done.stderr)
-    assert re.search(r"stem +Conv \+1 +1x8x16x16 +int8 +lamina.conv +55.3 k .* 2 KiB\n", done.stdout)
+    assert re.search(
+        r"stem +Conv \+1 +1x8x16x16 +int8 +lamina.conv +55.3 k .* 2 KiB\n", done.stdout
+    )
 
 
 def test_same_bytes_at_any_thread_count(artifact, tmp_path):
@@ -74,7 +76,12 @@ def test_same_bytes_at_any_thread_count(artifact, tmp_path):
 def test_inspect(artifact):
     described = lamina_json("inspect", artifact)
     [output] = described["outputs"]
-    assert [output[key] for key in ["shape", "dtype", "strides", "bytes"]] == [[1, 10], "float32", [40, 4], 40]
+    assert [output[key] for key in ["shape", "dtype", "strides", "bytes"]] == [
+        [1, 10],
+        "float32",
+        [40, 4],
+        40,
+    ]
     [stem] = [layer for layer in described["layers"] if layer["name"] == "stem"]
     assert (stem["op"], stem["fused"], stem["macs"]) == ("Conv", ["relu"], 8 * 16 * 16 * 27)
     assert all(0 <= each["used_bytes"] <= each["size_bytes"] for each in described["memory"])
@@ -95,6 +102,11 @@ def test_run_prints_the_top_five(artifact):
     assert [[int(c) for c in re.findall(r" (\d+) \(", row)] for row in rows] == best
     top5 = lamina_json(*line)["outputs"][0]["top5"]
     assert [[each["class"] for each in row] for row in top5] == best
+
+
+def test_lists_leave_the_artifact_alone(artifact):
+    assert lamina_json("run", "-i", artifact.parent / "x.npy", artifact)["samples"] == 2
+    assert lamina_json("simulate", "--target", "am62a", artifact)["target"] == "am62a"
 
 
 def test_trace_names_stay_text_and_apart(tmp_path):

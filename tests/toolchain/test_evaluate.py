@@ -55,6 +55,12 @@ def test_a_list_with_labels(folder):
     assert "b/0.png has the label 8, but the model's classes are 0 to 7" in refusal("eval", *line)
 
 
+def test_a_list_from_a_spreadsheet(folder):
+    lines = [f'"data/{"abcd"[label]}/{rank}.png";{label}.0;' for label, rank in SAMPLES]
+    (folder / "list.csv").write_text("\r\n".join(["file;label;", *lines, ";;"]))
+    assert figures(artifact(folder), "--data", folder / "list.csv") == (0.4, 0.8, 5)
+
+
 def test_tensors_with_a_file_of_labels(folder):
     np.save(folder / "x.npy", np.float32([[scores(*sample)] for sample in SAMPLES]))
     line = [artifact(folder), "--data", folder / "x.npy"]

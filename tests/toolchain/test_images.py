@@ -112,7 +112,13 @@ def test_images_fill_a_batch(seen, tmp_path):
 def test_list_as_windows_saves_it(seen, tmp_path):
     for level in range(3):
         save(np.full((4, 4), level, np.uint8), tmp_path / "été 2" / f"a {level}.png")
-    lines = ["été 2\\a 2.png 7", "", "# a comment", '"été 2/a 0.png",1', f"{tmp_path}/été 2/a 1.png"]
+    lines = [
+        "été 2\\a 2.png 7",
+        "",
+        "# a comment",
+        '"été 2/a 0.png",1',
+        f"{tmp_path}/été 2/a 1.png",
+    ]
     (tmp_path / "LIST.TXT").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     assert seen(tmp_path / "LIST.TXT", [1, 1, 4, 4]).mean(axis=(1, 2, 3)).tolist() == [2, 0, 1]
 
@@ -124,7 +130,9 @@ def test_every_unreadable_image_is_named(tmp_path):
     (good.parent / "page.png").write_text("<html>")
     (good.parent / "huge.pgm").write_text("P5 60000 60000 255\n")
     message = refusal("run", artifact, "-i", good.parent)
-    assert "(3 problems)" in message and "empty.jpg cannot be read as an image: it is empty" in message
+    assert (
+        "(3 problems)" in message and "empty.jpg cannot be read as an image: it is empty" in message
+    )
     assert "page.png" in message and "huge.pgm" in message
 
 
@@ -135,6 +143,12 @@ def test_truncated_image(tmp_path, extension):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     message = refusal("run", artifact, "-i", path)
     assert path.name in message and "truncated" in message
+
+
+def test_a_vector_takes_no_image(tmp_path):
+    artifact = compile_model(passthrough(tmp_path, [1, 64]), tmp_path / "net.lam")
+    message = refusal("run", artifact, "-i", save(picture(8, 8), tmp_path / "a.png"))
+    assert "a.png is an image" in message and "give it a tensor file" in message
 
 
 def test_preprocessing_must_fit_the_input(tmp_path):

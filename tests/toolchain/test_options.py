@@ -46,6 +46,11 @@ def test_flags_win(folder):
     assert described["inputs"][0]["preprocessing"].endswith("mean 5, scale 2")
 
 
+def test_lines_ended_by_cr_alone(folder):
+    described = compiled(folder, *config(folder, "# batch\rshape: 2x3x16x16\r"))
+    assert described["inputs"][0]["shape"] == [2, 3, 16, 16]
+
+
 def test_layer_overrides(folder):
     lines = ["layers:", '  "/head/*": {precision: int16}', "  pool: {range: [-8, 8]}"]
     described = compiled(folder, *config(folder, "calib: données 1.npy", *lines))

@@ -73,7 +73,9 @@ def test_integers_are_converted_only_if_they_fit(tmp_path):
     assert run_model(artifact, np.array([0, 255]))[0].tolist() == [0, 255]
     for value in [256, -1, 0.5]:
         np.save(tmp_path / "x.npy", np.array([0, value]))
-        assert f"cannot hold its value {value}" in refusal("run", artifact, "-i", tmp_path / "x.npy")
+        assert f"cannot hold its value {value}" in refusal(
+            "run", artifact, "-i", tmp_path / "x.npy"
+        )
 
 
 def test_inputs_by_name_and_in_order(tmp_path):
@@ -98,8 +100,11 @@ def test_inputs_by_name_and_in_order(tmp_path):
 @pytest.mark.parametrize("executor", ["host", "reference"])
 def test_outputs_of_data_dependent_size_are_padded(tmp_path, executor):
     net = Net()
-    model = net.save(tmp_path / "net.onnx", net.add("NonZero", net.input("x", [4])))
-    samples = np.float32([0, 0, 0, 1, 0, 1, 1, 0])
-    artifact = compile_model(model, tmp_path / "net.lam")
-    assert run_model(artifact, samples[:4], "--executor", executor)[0].tolist() == [[3]]
-    assert run_model(artifact, samples, "--executor", executor)[0].tolist() == [[3, 0], [1, 2]]
+    apart = np.float32([[[0, 2 * i, 1, 2 * i + 1] for i in range(4)]])
+    limits = [np.int64([4]), np.float32([0.5]), np.float32([0.5])]
+    kept = net.add("NonMaxSuppression", apart, net.input("scores", [1, 1, 4]), *limits)
+    artifact = compile_model(net.save(tmp_path / "net.onnx", kept), tmp_path / "net.lam")
+    scores = np.float32([[[0, 0, 0, 1]], [[0, 0.8, 0.9, 0]]])
+    assert run_model(artifact, scores[:1], "--executor", executor)[0].tolist() == [[0, 0, 3]]
+    [joined] = run_model(artifact, scores, "--executor", executor)
+    assert joined.tolist() == [[0, 0, 3], [0, 0, 0], [0, 0, 2], [0, 0, 1]]

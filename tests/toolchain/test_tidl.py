@@ -11,7 +11,11 @@ from support.onnx_builder import run_onnxruntime
 from support.small_models import classifier
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (16, 3, 16, 16), np.uint8)
-FILES = {"modelType": "ONNX", "inputNetFile": '".\\classifier.onnx"', "outputNetFile": "out\\net.bin"}
+FILES = {
+    "modelType": "ONNX",
+    "inputNetFile": '".\\classifier.onnx"',
+    "outputNetFile": "out\\net.bin",
+}
 
 
 def write(path, **keys):
@@ -45,7 +49,9 @@ def agreement(folder, frames, real):
 def test_tda4_import(folder):
     levels = {"inDataNorm": 1, "inMean": "100 110 120", "inScale": "0.01 0.02 0.03"}
     others = {"quantizationStyle": 2, "perfSimTool": "a.exe", "outputParamsFile": "out/io_"}
-    report = lamina_json("tidl", "import", tda4(folder, **levels, **others, ddrLayers=1), cwd=folder)
+    report = lamina_json(
+        "tidl", "import", tda4(folder, **levels, **others, ddrLayers=1), cwd=folder
+    )
     assert report["dialect"] == "tda4"
     assert statuses(report) == {
         **dict.fromkeys([*FILES, "inData", "inFileFormat", *levels], "honoured"),

@@ -108,9 +108,8 @@ void check_preprocessing(const InputOptions& options, const ImageShape& shape) {
   check_levels("scale", how.scale, shape.channels);
   check_levels("frame-mean", options.frame_mean, is_packed ? 3 : shape.channels);
   check_levels("frame-scale", options.frame_scale, is_packed ? 3 : shape.channels);
-  const int64_t resized_width = how.crop_width != 0 ? how.crop_width : how.crop_height;
   check(how.resize != Preprocessing::Resize::crop ||
-            (how.crop_width != 0 ? how.crop_height >= shape.height && resized_width >= shape.width
+            (how.crop_width != 0 ? how.crop_height >= shape.height && how.crop_width >= shape.width
                                  : how.crop_height >= std::min(shape.height, shape.width)),
         "--resize crop:", how.crop_height, " makes images smaller than the ", shape.height, "x",
         shape.width, " that are to be cut from them");
@@ -208,7 +207,7 @@ Graph attach_preprocessing(Graph graph, const CompileOptions& options,
     const InputSpec& input = inputs[index];
     // What is said of all inputs means the images among them.
     const bool is_meant = options.named_inputs.contains(input.name) || !some_take_images ||
-                          (takes_images(input) && (input.shape.size() > 2 || inputs.size() == 1));
+                          takes_images(input);
     if (!is_meant || has_open_axis(input.shape)) continue;
     const InputOptions& wanted = options.of_input(input.name);
     collect(problems, input.describe() + ": ", [&] {

@@ -12,7 +12,7 @@
 namespace lamina::core {
 namespace {
 
-constexpr int64_t default_random_samples = 4;
+constexpr int64_t default_random_samples = 16;
 
 bool has_samples(const CompileOptions& options) {
   return !options.calibration.empty() || options.random_calibration;
@@ -77,7 +77,7 @@ QuantizeOptions quantize_options(Precision precision, const CompileOptions& opti
                                  const Feedback& feedback) {
   QuantizeOptions result;
   result.precision = precision;
-  result.effort = options.import.random_weights ? Effort::fast : options.effort;
+  result.effort = options.import.random_weights || options.random_calibration ? Effort::fast : options.effort;
   result.symmetric_activations = target.symmetric_activations;
   result.overrides = options.overrides;
   result.threads = options.threads;

@@ -59,12 +59,11 @@ std::vector<InputSpec> input_specs(const Graph& graph) {
 std::optional<ImageShape> image_shape(const InputSpec& input) {
   using enum Preprocessing::Layout;
   const Dims& shape = input.shape;
-  if (shape.size() < 2 || shape.size() > 4) return {};
+  if (shape.size() < 3 || shape.size() > 4) return {};
   if (input.preprocessing.format == Preprocessing::Format::nv12) {
     if (shape.size() != 3 || shape[1] % 3 != 0 || shape[2] % 2 != 0) return {};
     return ImageShape{shape[0], 3, shape[1] / 3 * 2, shape[2]};
   }
-  if (shape.size() == 2) return ImageShape{1, 1, shape[0], shape[1]};
 
   const int64_t batch = shape.size() == 4 ? shape[0] : 1;
   const Dims axes = shape.slice(shape.size() - 3);

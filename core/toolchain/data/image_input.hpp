@@ -25,7 +25,7 @@ struct ImageShape {
   bool channels_last = false;
 };
 
-// Empty unless it has two to four axes. The number of channels may be any.
+// Empty unless it has three or four axes. The number of channels may be any.
 std::optional<ImageShape> image_shape(const InputSpec& input);
 
 // Whether it has the axes, and the 1 or 3 channels, that an image file can fill.

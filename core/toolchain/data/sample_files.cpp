@@ -15,15 +15,26 @@ bool is_sample_file(const std::string& path) {
   return is_image_file(path) || is_described_tensor_file(path) || is_raw_file(path);
 }
 
+constexpr std::string_view separators = " \t,;";
+
+std::string_view without_last_separators(std::string_view line) {
+  return line.substr(0, line.find_last_not_of(separators) + 1);
+}
+
 SampleFile parse_line(std::string_view line, const std::string& list) {
   const auto path_of = [&](std::string_view words) {
-    return locate(std::string(unquoted(trimmed(words))), list);
+    return locate(std::string(unquoted(without_last_separators(words))), list);
   };
-  const size_t gap = line.find_last_of(" \t,;");
+  const size_t gap = line.find_last_of(separators);
   if (gap == std::string_view::npos) return {path_of(line)};
   const std::optional<int64_t> label = to_integer(unquoted(line.substr(gap + 1)));
-  if (!label) return {path_of(line)};
-  return {path_of(line.substr(0, line.find_last_not_of(" \t,;", gap) + 1)), label};
+  return {path_of(label ? line.substr(0, gap) : line), label};
+}
+
+// "file,label"
+bool is_heading(std::string_view line) {
+  return line.find_first_of(separators) != std::string_view::npos &&
+         line.find_first_of("./\\0123456789") == std::string_view::npos;
 }
 
 struct Listing {
@@ -56,8 +67,8 @@ std::vector<SampleFile> read_list_file(const std::string& path) {
   int number = 0;
   for (const std::string_view whole_line : lines_of(content)) {
     ++number;
-    const std::string_view line = trimmed(whole_line);
-    if (line.find_first_not_of(",;") == std::string_view::npos || line.starts_with('#')) continue;
+    const std::string_view line = without_last_separators(trimmed(whole_line));
+    if (line.empty() || line.starts_with('#') || (number == 1 && is_heading(line))) continue;
     files.push_back(parse_line(line, path));
     if (!path_exists(files.back().path)) {
       problems.push_back(

@@ -17,7 +17,7 @@ struct SampleFile {
 bool is_list_file(const std::string& path);
 
 // A path a line, which a label may follow after spaces or a comma. Lines that begin with # are
-// comments.
+// comments, and the first may hold the headings of columns.
 std::vector<SampleFile> read_list_file(const std::string& path);
 
 // Its images and tensor files in name order. If it has none, those of the folders in it, each of
