@@ -7,6 +7,11 @@ function(lamina_core_library name)
   target_link_libraries(lamina_${name} PUBLIC Lamina::sdk ${ARGN})
 endfunction()
 
+# For files that a board carries and runs only while it loads a model.
+function(lamina_favour_size)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endfunction()
+
 # Each folder uses only those before it.
 set(folders graph registry artifact runtime interpreter)
 if(NOT LAMINA_RUNTIME_ONLY)

@@ -7,3 +7,4 @@ add_custom_command(OUTPUT ${generated} DEPENDS artifact.fbs
 lamina_core_library(artifact lamina_graph)
 target_sources(lamina_artifact PRIVATE ${generated})
 target_include_directories(lamina_artifact SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+lamina_favour_size(read.cpp write.cpp verify.cpp)

@@ -1,6 +1,8 @@
 find_package(Threads REQUIRED)
 lamina_core_library(runtime lamina_artifact lamina_registry Threads::Threads)
 
+lamina_favour_size(bound_program.cpp verify_plan.cpp)
+
 # What applications link to: runtime.h and port.h, and no other symbol.
 get_target_property(sources lamina_runtime SOURCES)
 list(FILTER sources EXCLUDE REGEX "/c_api\\.cpp$")

@@ -13,4 +13,5 @@ dma: {channels: 8, dimensions: 9, setup_cycles: 0}
 application_core:
   clock_mhz: 3500
   macs_per_cycle: {int8: 32, int16: 16, f32: 12}
+  efficiency: 1
 assumed: [clock_mhz, macs_per_cycle, matrix, vector_bytes, tile_cycles, memories]

@@ -166,7 +166,7 @@ void read_memories(Section& file, Target& target) {
 }
 
 void read_application_core(Section& file, Target& target) {
-  target.application_core = ComputeUnit{.macs_per_cycle = {2, 4, 2}};
+  target.application_core = ComputeUnit{.macs_per_cycle = {4, 8, 4}, .efficiency = 0.25};
   const auto found = file.find("application_core");
   if (!found) return;
   if (normalized(found->Scalar()) == "none" || !found->as<bool>(true))
@@ -189,7 +189,7 @@ Target parse_target(const std::string& source, const std::string& origin) {
     fail(origin, ", line ", fault.mark.line + 1, ": ", fault.msg);
   }
   check(!root.IsNull(), origin, " is empty");
-  Target target{.text = source};
+  Target target{.unit = {.tile_cycles = 200}, .text = source};
   std::vector<std::string> problems;
   Section file(root, "", problems);
   file.word("name", target.name, true);
