@@ -1,3 +1,13 @@
+find_program(FLATC flatc REQUIRED)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/schema_generated.h)
+add_custom_command(OUTPUT ${generated} DEPENDS tflite/schema.fbs
+  COMMAND ${FLATC} --cpp --scoped-enums --reflect-names --no-warnings -o ${CMAKE_CURRENT_BINARY_DIR}
+          ${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs)
+
 lamina_core_library(import lamina_graph)
+target_sources(lamina_import PRIVATE ${generated})
+target_include_directories(lamina_import SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # The importers' time goes into copying weights, which no optimiser speeds up.
 target_compile_options(lamina_import PRIVATE $<$<CONFIG:Release>:-O1>)
+# FlexBuffers would otherwise need a library, to parse numbers in text, which nothing here does.
+target_compile_definitions(lamina_import PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)

@@ -4,6 +4,7 @@
 #include "core/import/caffe/caffe.hpp"
 #include "core/import/format.hpp"
 #include "core/import/onnx/onnx.hpp"
+#include "core/import/tflite/tflite.hpp"
 #include "core/import/wire.hpp"
 
 namespace lamina::core {
@@ -21,7 +22,7 @@ Graph import_model(const Blob& bytes, const std::string& path, const ImportOptio
   try {
     if (format == Format::prototxt) return caffe::import(as_text(bytes), path, options);
     if (format == Format::onnx) return onnx::import(as_text(bytes), path);
-    fail(path, " is in a format that this build does not read");
+    return tflite::translate(tflite::read(as_text(bytes), path));
   } catch (const Malformed& error) {
     fail(path, " ", error.what());
   }

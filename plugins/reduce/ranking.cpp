@@ -89,8 +89,9 @@ class Arg {
     }
   }
 
- protected:
-  void search(const Tile& tile) const {
+  void run_int8(const Tile& tile) const { run(tile); }
+  void run_int16(const Tile& tile) const { run(tile); }
+  void run(const Tile& tile) const {
     const View<const std::byte> x = tile.input<std::byte>();
     const View<int64_t> y = tile.output<int64_t>();
     const Dims strides = reduced_.output_strides(y.abi());
@@ -125,9 +126,6 @@ struct ArgExtreme : Arg {
   static constexpr Id id{"", greatest ? "ArgMax" : "ArgMin"};
 
   explicit ArgExtreme(const Node& node) : Arg(node, greatest ? 0 : ~int64_t{0}) {}
-  void run(const Tile& tile) const { search(tile); }
-  void run_int8(const Tile& tile) const { search(tile); }
-  void run_int16(const Tile& tile) const { search(tile); }
 };
 
 // The slices of the axis stream through a heap of the best k so far, whose root is the worst.

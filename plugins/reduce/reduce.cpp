@@ -32,8 +32,7 @@ class Reduction {
     scratch.add<std::byte>(points * size_of(folder_.accumulator));
   }
 
- protected:
-  void reduce(const Tile& tile) const {
+  void run(const Tile& tile) const {
     std::byte* sums = tile.accumulators<std::byte>();
     if (sums == nullptr) sums = tile.scratch<std::byte>();
     const Dims points = reduced_.points(tile.extents());
@@ -97,7 +96,6 @@ struct Reduce : Reduction {
                                              "f32[3,19]; axes=[1] @opset=11", "i32[4,3]"};
 
   explicit Reduce(const Node& node) : Reduction(node, fold) {}
-  void run(const Tile& tile) const { reduce(tile); }
 };
 
 template <Fold fold>
@@ -108,9 +106,8 @@ struct QuantizableReduce : Reduce<fold> {
     roles.activation(0);
     if (fold == Fold::max || fold == Fold::min) roles.same_scale();
   }
-  void run(const Tile& tile) const { this->reduce(tile); }
-  void run_int8(const Tile& tile) const { run(tile); }
-  void run_int16(const Tile& tile) const { run(tile); }
+  void run_int8(const Tile& tile) const { this->run(tile); }
+  void run_int16(const Tile& tile) const { this->run(tile); }
 };
 
 // The pools have tuned kernels. One axis is left alone, since it may begin a written-out LayerNorm.

@@ -194,8 +194,9 @@ class Resizer {
                 extents.product() * (blends() ? 2 * sampling_.axes[column_].max_taps() : 1)};
   }
 
- protected:
-  void resize(const Tile& tile) const {
+  void run_int8(const Tile& tile) const { run(tile); }
+  void run_int16(const Tile& tile) const { run(tile); }
+  void run(const Tile& tile) const {
     if (!sampling_.crops_at_run_time) return resize(sampling_, tile);
     Sampling cropped = sampling_;
     cropped.crop(tile.input(1));
@@ -228,15 +229,8 @@ class Resizer {
   int lane_ = no_axis;  // One that is not resized, and probably innermost: the channels.
 };
 
-template <class Operator>
-struct ResizeLayer : Resizer, Operator {
+struct Resize : Resizer {
   using Resizer::Resizer;
-  void run(const Tile& tile) const { resize(tile); }
-  void run_int8(const Tile& tile) const { resize(tile); }
-  void run_int16(const Tile& tile) const { resize(tile); }
-};
-
-struct Resize {
   static constexpr Id id{"", "Resize"};
   static constexpr const char* examples[] = {
       "f32[1,12,5,6], none, f32[4] = {1,1,2,2}",
@@ -252,7 +246,8 @@ struct Resize {
       "coordinate_transformation_mode=\"tf_crop_and_resize\""};
 };
 
-struct Upsample {
+struct Upsample : Resizer {
+  using Resizer::Resizer;
   static constexpr Id id{"", "Upsample", 7};
   static constexpr const char* examples[] = {
       "f32[1,3,4,5], f32[4] = {1,1,2,3}; @opset=9",
@@ -261,6 +256,6 @@ struct Upsample {
 
 }  // namespace
 
-LAMINA_REGISTER(ResizeLayer<Resize>, ResizeLayer<Upsample>)
+LAMINA_REGISTER(Resize, Upsample)
 
 }  // namespace lamina

@@ -137,7 +137,7 @@ double AxisSampling::centre(int64_t index) const {
   switch (coordinates) {
     case Coordinates::pytorch_half_pixel: return output > 1 ? unscale(i + 0.5) - 0.5 : 0;
     case Coordinates::half_pixel: return unscale(i + 0.5) - 0.5;
-    case Coordinates::half_pixel_symmetric: return (in - unscale(out)) / 2 + unscale(i + 0.5) - 0.5;
+    case Coordinates::half_pixel_symmetric: return (in - 1) / 2 + unscale(i + 0.5 - out / 2);
     case Coordinates::align_corners: return output > 1 ? i * (in - 1) / (out - 1) : 0;
     case Coordinates::asymmetric: return unscale(i);
     case Coordinates::tf_half_pixel_for_nn: return unscale(i + 0.5);

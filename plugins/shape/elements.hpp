@@ -37,18 +37,13 @@ void fill_real(const Elements& to, float value);
 void copy_run(int64_t width, int64_t count, const std::byte* from, int64_t from_stride,
               std::byte* to, int64_t to_stride);
 
-// The f32 kernel of a layer whose `move` only copies elements, which is exact.
+// The kernels of a layer whose `move` only copies elements. They are exact at every precision.
 template <class Layer>
-struct ExactKernel {
+struct Mover {
   static constexpr Kernel f32{};
   void run(const Tile& tile) const { static_cast<const Layer*>(this)->move(tile); }
-};
-
-// The same kernel at every precision.
-template <class Layer>
-struct Mover : ExactKernel<Layer> {
-  void run_int8(const Tile& tile) const { this->run(tile); }
-  void run_int16(const Tile& tile) const { this->run(tile); }
+  void run_int8(const Tile& tile) const { run(tile); }
+  void run_int16(const Tile& tile) const { run(tile); }
 };
 
 }  // namespace lamina

@@ -8,12 +8,14 @@
 namespace lamina {
 namespace {
 
-class Source : public ExactKernel<Source> {
+class Source {
  public:
+  static constexpr Kernel f32{};
+
   void shape(Shapes& outputs) const { outputs.set(0, dtype_, shape_); }
   void dataflow(Dataflow& flow) const { flow.pass(shape_).writes(0, same_axes(shape_.size())); }
 
-  void move(const Tile& tile) const {
+  void run(const Tile& tile) const {
     const Elements& y = output_elements(tile);
     const std::byte* values = borrowed_ != nullptr ? borrowed_ : owned_.data();
     if (repeats_) return fill(y, values);

@@ -52,13 +52,6 @@ Array quantized(const Array& real, const Pin& pin) {
   return map_channels<double, float>(real, pin.quantization, round).cast(pin.dtype);
 }
 
-Array dequantized(const Array& integers, const Pin& pin) {
-  const auto real = [](int32_t value, float scale, int32_t zero_point) {
-    return static_cast<float>(int64_t{value} - zero_point) * scale;
-  };
-  return map_channels<float, int32_t>(integers, pin.quantization, real);
-}
-
 std::optional<Array> filled(const Node& node, const Array& dims) {
   const auto* value =
       node.attributes.size() == 1 ? std::get_if<Array>(&node.attributes[0].value) : nullptr;
@@ -103,6 +96,13 @@ bool fold(Builder& out, const Node& node) {
 }
 
 }  // namespace
+
+Array dequantized(const Array& integers, const Pin& pin) {
+  const auto real = [](double value, float scale, int32_t zero_point) {
+    return static_cast<float>(value - zero_point) * scale;
+  };
+  return map_channels<float, double>(integers, pin.quantization, real);
+}
 
 bool casts_to(const Node& node, DType dtype) {
   return node.op() == "Cast" && node.outputs.size() == 1 && node.outputs[0] != no_tensor &&

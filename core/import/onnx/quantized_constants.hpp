@@ -14,6 +14,9 @@ inline bool is_dequantize(const Node& node) { return node.op() == "DequantizeLin
 // The type is unknown where only inference could tell it.
 std::optional<Pin> pin_of(const Graph& graph, const Node& node);
 
+// The real values of integers, as f32.
+Array dequantized(const Array& integers, const Pin& pin);
+
 // Whether the node is a Cast to that type.
 bool casts_to(const Node& node, DType dtype);
 

@@ -1,0 +1,45 @@
+// The parts of reading a verified file.
+#pragma once
+
+#include "core/graph/graph.hpp"
+#include "schema_generated.h"
+
+namespace lamina::core::tflite {
+
+// A vector that the file leaves out is empty.
+template <class T>
+std::vector<T> list_of(const flatbuffers::Vector<T>* vector) {
+  std::vector<T> values(vector == nullptr ? 0 : vector->size());
+  // Writers do not always align 8-byte elements.
+  if (!values.empty()) std::memcpy(values.data(), vector->Data(), values.size() * sizeof(T));
+  return values;
+}
+
+template <class T>
+uint32_t length(const flatbuffers::Vector<T>* vector) {
+  return vector == nullptr ? 0 : vector->size();
+}
+
+// Tables may share what they point to, so a small file could describe an endless model.
+class Budget {
+ public:
+  explicit Budget(size_t file_bytes) : left_(32 * static_cast<int64_t>(file_bytes) + (256 << 20)) {}
+  void spend(int64_t bytes) {
+    left_ -= bytes;
+    if (left_ < 0) throw std::length_error("describes far more data than it holds");
+  }
+
+ private:
+  int64_t left_;
+};
+
+// Fills in all but the name. `data` is the tensor's buffer. Throws Error for what no layer takes.
+void read_tensor(const file::Tensor& stored, std::string_view data, Budget& budget, Tensor& tensor);
+
+// The row-major place of each value that a sparse tensor stores.
+std::vector<int64_t> sparse_places(const file::SparsityParameters& sparsity, const Dims& shape,
+                                   Budget& budget);
+
+std::vector<Attribute> read_options(const file::Operator& stored, Budget& budget);
+
+}  // namespace lamina::core::tflite
