@@ -10,9 +10,9 @@ namespace lamina::core::quantizer {
 namespace {
 
 constexpr int none = ChannelSets::none;
-constexpr double largest_gain = 64;
+const double largest_gain = 64;
 // One channel's extremes on a few samples are less sure than a whole tensor's.
-constexpr double margin = 0.1;
+const double margin = 0.1;
 
 struct Set {
   double spread = 0;  // The widest of its channels, also before a clamp.

@@ -27,6 +27,7 @@ Recipe with_least_error_ranges(Recipe recipe) {
 
 Lowered improve(Recipe& recipe, const ChannelSets& sets, const Job& job) {
   const Judge judge(*recipe.model, job, judged_samples);
+  recipe.range_rule = RangeRule::with_tails;
   Lowered best = follow(recipe, job);
   double least = judge.error_of(best.graph);
   const auto keep_if_better = [&](Lowered trial) {

@@ -16,7 +16,7 @@ using Matrix = Eigen::MatrixXf;
 using Vector = Eigen::VectorXf;
 
 // The weights of a filter are taken in blocks, which bounds time and memory for any depth.
-constexpr int64_t block_depth = 576;
+const int64_t block_depth = 576;
 constexpr int64_t chunk_outputs = 128;  // The share of one thread at a time.
 
 struct Block {
@@ -95,15 +95,22 @@ void centre_errors(Chunk& chunk, const Regression& problem) {
     if (std::max(wanted, got) < range.low || std::min(wanted, got) > range.high)
       chunk.errors(i) = 0;
   }
-  chunk.means = Vector::Zero(chunk.count);
-  if (problem.biases.empty()) return;
-  chunk.means = chunk.errors.rowwise().mean();
-  chunk.errors.colwise() -= chunk.means;
+
+  // An error that a whole sample shares is one observation, however many positions show it. There
+  // are too few of those to fit weights to, so they serve for the biases alone.
+  const Eigen::Index samples = problem.outputs.samples();
+  Matrix shared = Matrix::Zero(chunk.count, samples);
+  for (Eigen::Index i = 0; i < y.cols(); ++i) shared.col(i % samples) += chunk.errors.col(i);
+  shared /= static_cast<float>(y.cols()) / static_cast<float>(samples);
+  for (Eigen::Index i = 0; i < y.cols(); ++i) chunk.errors.col(i) -= shared.col(i % samples);
+
   // A mean that is within its own uncertainty is chance, and would not recur on other data.
-  const auto positions = static_cast<float>(y.cols());
+  chunk.means = shared.rowwise().mean();
+  shared.colwise() -= chunk.means;
+  const auto pairs = static_cast<float>(std::max<Eigen::Index>(samples * (samples - 1), 1));
   for (int64_t c = 0; c < chunk.count; ++c) {
-    const float doubt = chunk.errors.row(c).squaredNorm() / positions / (positions - 1);
-    const float square = chunk.means[c] * chunk.means[c];
+    const float doubt = shared.row(c).squaredNorm() / pairs,
+                square = chunk.means[c] * chunk.means[c];
     chunk.means[c] *= square > doubt ? 1 - doubt / square : 0;
   }
 }

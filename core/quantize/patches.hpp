@@ -30,6 +30,7 @@ class Patches {
           const std::vector<int64_t>& positions, int64_t taps);
 
   int64_t rows() const { return std::ssize(offsets_) / taps_; }
+  int64_t samples() const { return std::ssize(samples_); }
   // Real values, as [row][channel][tap].
   void gather(int64_t first_channel, int64_t channels, float* into) const;
 

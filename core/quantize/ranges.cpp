@@ -10,8 +10,8 @@ namespace {
 
 constexpr int bins = Histogram::bins;
 // Other data have longer tails than the samples that the range is fitted to.
-constexpr double clipping_weight = 2;
-constexpr float headroom = 2;
+const double clipping_weight = 2;
+const float headroom = 2;
 
 // The error of any range of whole bins, in constant time.
 class ErrorModel {
@@ -98,6 +98,47 @@ Range least_error_range(const Histogram& histogram, bool symmetric, const Curve&
     for (int bin = highest; bin >= bins / 2; --bin) attempt(first, bin);
   }
   return model.range(first, last);
+}
+
+Range with_room_for_tails(Range range, const Histogram& histogram) {
+  // Tails are taken to fall exponentially, at the rate that the last few values show.
+  constexpr int64_t tail_values = 8;
+  const double excess_weight = 8;
+  double count = 0;
+  for (int bin = 0; bin < bins; ++bin) count += static_cast<double>(histogram.count(bin));
+  const double width = static_cast<double>(range.high) - range.low;
+  const double cost_of_widening = 2 * count * width / (12 * 255 * 255);
+  const auto extended = [&](float end, int bin, int inwards) {
+    for (int64_t passed = 0; bin != bins / 2; bin += inwards) {
+      if ((passed += histogram.count(bin)) >= tail_values) break;
+    }
+    const double inner = histogram.edge(inwards < 0 ? bin + 1 : bin);
+    const double decay = std::max((inner - end) * inwards, 0.0) / std::log(tail_values);
+    const double room = decay * std::log(std::max(excess_weight * decay / cost_of_widening, 1.0));
+    return static_cast<float>(end - inwards * std::min<double>(room, std::abs(end)));
+  };
+  if (width == 0 || count == 0) return range;
+  const Range seen = histogram.seen();
+  const Range wider{
+      range.low == seen.low && seen.low < 0 ? extended(seen.low, 0, 1) : range.low,
+      range.high == seen.high && seen.high > 0 ? extended(seen.high, bins - 1, -1) : range.high};
+  return std::isfinite(wider.high - wider.low) ? wider : range;
+}
+
+Range without_flat_ends(Range range, const Curve& curve) {
+  std::vector<float> points;
+  for (int i = 0; i <= bins; ++i)
+    points.push_back(std::lerp(range.low, range.high, static_cast<float>(i) / bins));
+  const std::vector<float> values = curve(points);
+  // By the upper quartile, so that a curve which soars at one end does not seem flat elsewhere.
+  std::vector<float> sizes;
+  for (const float value : values) sizes.push_back(std::isfinite(value) ? std::abs(value) : 0);
+  std::nth_element(sizes.begin(), sizes.begin() + bins * 3 / 4, sizes.end());
+  const float step = sizes[bins * 3 / 4] / 65536;
+  int first = 0, last = bins;
+  while (first + 1 < last && std::abs(values[first + 1] - values[0]) <= step) ++first;
+  while (first + 1 < last && std::abs(values[last - 1] - values[bins]) <= step) --last;
+  return {points[first], points[last]};
 }
 
 Range with_headroom(Range seen) {

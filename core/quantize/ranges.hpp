@@ -15,6 +15,13 @@ using Curve = std::function<std::vector<float>(const std::vector<float>&)>;
 // free.
 Range least_error_range(const Histogram& histogram, bool symmetric, const Curve& curve = {});
 
+// Where there are few values, the next sample may well pass their extremes. This extends those ends
+// of the range that are extremes, for as long as that saves more than the coarser steps cost.
+Range with_room_for_tails(Range range, const Histogram& histogram);
+
+// Cuts off the ends across which the curve changes by less than a step of 16 bits.
+Range without_flat_ends(Range range, const Curve& curve);
+
 // Sixteen bits have steps to spare, so it pays to leave room for values that no sample showed.
 Range with_headroom(Range seen);
 

@@ -93,20 +93,24 @@ class Grouping {
     if (const std::optional<Form>& fixed = given_[Scales::slot_of(id, precision)])
       return fixed->range();
     if (tensor.is_constant()) return Histogram(tensor.data.as<const float>()).seen();
-    if (precision == Precision::int16) return with_headroom(seen(id));
-    // An input is often an image, whose 256 levels the extremes meet exactly. Of an output, the
-    // extremes are what its user looks for.
-    if (rule_ == RangeRule::extremes || model_.links.producer[id] == no_node ||
-        model_.links.is_output[id]) {
-      return seen(id);
-    }
     Curve curve;
     if (const int last = only_table(id); last != no_node) {
       curve = [this, last](const std::vector<float>& arguments) {
         return evaluate_table(model_, plan_, last, arguments, job_.registry);
       };
     }
-    return least_error_range(calibration_.tensors[id], job_.options.symmetric_activations, curve);
+    if (precision == Precision::int16) {
+      return curve ? without_flat_ends(with_headroom(seen(id)), curve) : with_headroom(seen(id));
+    }
+    // An input is often an image, whose 256 levels the extremes meet exactly.
+    if (rule_ == RangeRule::extremes || model_.links.producer[id] == no_node) return seen(id);
+    // Of an output, the extremes are what its user looks for.
+    const Histogram& histogram = calibration_.tensors[id];
+    const bool may_clip = rule_ == RangeRule::least_error && !model_.links.is_output[id];
+    return with_room_for_tails(
+        may_clip ? least_error_range(histogram, job_.options.symmetric_activations, curve)
+                 : seen(id),
+        histogram);
   }
 
   void need(TensorId id, Precision precision) {

@@ -7,7 +7,7 @@
 
 namespace lamina::core::quantizer {
 
-enum class RangeRule { extremes, least_error };
+enum class RangeRule { extremes, with_tails, least_error };
 
 // The form of each activation at each precision that the plan has it in. Tensors that a layer wants
 // on one scale get one wherever that costs little, so that no conversion comes between them.
