@@ -65,6 +65,8 @@ Command inspect_command();
 Command bench_command();
 Command simulate_command();
 Command eval_command();
+Command diff_command();
+Command report_command();
 Command target_command();
 Command tidl_command();
 Command plugin_command();

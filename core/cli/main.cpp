@@ -11,8 +11,9 @@ int main(int argc, char** argv) {
       "lamina compile net.onnx --calib photos/ -o net.lam\n"
       "lamina run net.lam -i cat.jpg";
   program.subcommands = {
-      compile_command(), run_command(),    inspect_command(), bench_command(),  simulate_command(),
-      eval_command(),    target_command(), tidl_command(),    plugin_command(),
+      compile_command(),  run_command(),  inspect_command(), bench_command(),
+      simulate_command(), eval_command(), diff_command(),    report_command(),
+      target_command(),   tidl_command(), plugin_command(),
   };
 #endif
   return dispatch(program, argc, argv);

@@ -51,6 +51,11 @@ void write_trace(const std::string& folder, const Graph& graph, const std::vecto
         entry.emplace_back("scale", tensor.quantization.scale());
         entry.emplace_back("zero_point", tensor.quantization.zero_point());
       }
+      if (tensor.equalisation) {
+        const auto widened = [](float scale) { return double{scale}; };
+        entry.emplace_back("equalisation", Json::list(tensor.equalisation.scales, widened));
+        entry.emplace_back("equalisation_axis", tensor.equalisation.axis);
+      }
       index.emplace_back(std::move(entry));
     }
   }

@@ -1,0 +1,52 @@
+#include "core/toolchain/diagnosis/report.hpp"
+
+#include "core/cli/command.hpp"
+#include "core/cli/console.hpp"
+#include "core/graph/files.hpp"
+#include "core/toolchain/data/paths.hpp"
+
+namespace lamina::cli {
+namespace {
+
+using namespace core;
+
+int run(const Arguments& arguments) {
+  const std::string path = arguments.value("ARTIFACT"), out = arguments.value("--out");
+  check_writable(out);
+  for (const std::string& source : {path, arguments.value("--against")}) {
+    check(!is_same_file(out, source), "-o ", out, " would overwrite the artifact");
+  }
+  const Artifact artifact = load_artifact(path);
+  std::optional<Artifact> against;
+  if (arguments.has("--against")) against = load_artifact(arguments.value("--against"));
+
+  const Report report = gather_report(
+      artifact, against ? &*against : nullptr, Source::parse(arguments.values("--input")),
+      arguments.registry(), arguments.threads(), console_feedback());
+  write_file(out, report_page(report, file_name_of(path)));
+
+  const std::vector<Advice> advice = advise(report);
+  if (arguments.json()) {
+    print_json(Json::Object{{"page", out}, {"advice", to_json(advice)}});
+    return 0;
+  }
+  for (const Advice& item : advice) print(item.text, item.config.empty() ? "" : "\n", item.config);
+  print("wrote ", out);
+  return 0;
+}
+
+}  // namespace
+
+Command report_command() {
+  return {"report",
+          "Write a page on an artifact's accuracy, time and memory, and on what to do next",
+          "lamina report net.lam -o net.html --against f32.lam -i photos/",
+          {{"ARTIFACT", "", "A .lam file", Option::Count::required},
+           {"-o,--out", "FILE.html", "The page to write", Option::Count::required},
+           {"--against", "F32.lam", "Measure each layer's error against this artifact"},
+           {"-i,--input", "[NAME=]PATH ...", "As for run. By default, random values",
+            Option::Count::list}},
+          run};
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/toolchain/data/tensors.hpp"
+#include "core/toolchain/diagnosis/diff.hpp"
+#include "core/toolchain/diagnosis/isolation.hpp"
+#include "core/toolchain/trace.hpp"
+
+namespace lamina::core {
+namespace {
+
+// Following a layer's error to the outputs takes a run of A for each layer and sample.
+constexpr size_t most_followed_layers = 12;
+constexpr int64_t most_followed_samples = 4;
+
+// One artifact, and what it made of the current sample.
+struct Side {
+  Side(Runner& its_runner, const std::vector<Source>& inputs, const Feedback& feedback)
+      : runner(its_runner),
+        graph(its_runner.graph()),
+        samples(input_specs(graph), inputs, feedback) {}
+
+  void run(int64_t sample) {
+    runner.run(samples.read(sample), false, &trace);
+    for (const Output& output : graph.outputs) {
+      if (graph[output.tensor].is_constant()) trace[output.tensor] = graph[output.tensor].values();
+    }
+  }
+  Diff::Observed observed(TensorId id) const { return {graph[id], trace[id]}; }
+
+  Runner& runner;
+  const Graph& graph;
+  SampleSet samples;
+  std::vector<Array> trace;
+};
+
+// Gives `diff` a row for each pair.
+std::vector<TensorPair> pair_layers(const Graph& a, const Graph& b, Diff& diff) {
+  std::map<std::string, TensorId> written;
+  for (const Node& node : a.nodes) {
+    for (const TensorId id : node.outputs) {
+      if (id != no_tensor) written[a[id].name] = id;
+    }
+  }
+  std::vector<TensorPair> pairs;
+  for (const Node& node : b.nodes) {
+    const size_t before = pairs.size();
+    for (const TensorId id : node.outputs) {
+      const auto found = id == no_tensor ? written.end() : written.find(b[id].name);
+      if (found == written.end() || a[found->second].shape != b[id].shape) continue;
+      pairs.push_back({found->second, id});
+      diff.layers.push_back({node.name, node.op(), b[id].name, node.fused, b[id].dtype});
+    }
+    if (pairs.size() == before) diff.unmatched.push_back(node.name);
+  }
+  return pairs;
+}
+
+std::vector<TensorPair> pair_outputs(const Graph& a, const Graph& b, Diff& diff) {
+  std::vector<TensorPair> pairs;
+  for (const Output& output : b.outputs) {
+    const Tensor& tensor = b[output.tensor];
+    for (const Output& other : a.outputs) {
+      if (other.name != output.name) continue;
+      check(a[other.tensor].shape == tensor.shape, "output ", in_quotes(output.name), " is ",
+            a[other.tensor].shape, " in one artifact and ", tensor.shape, " in the other");
+      pairs.push_back({other.tensor, output.tensor});
+      diff.outputs.push_back({output.name, "output", output.name, {}, tensor.dtype});
+      break;
+    }
+  }
+  return pairs;
+}
+
+// A low SNR matters little in a layer whose noise the network averages away.
+void follow_to_outputs(const Isolation& isolation, Side& a, Side& b, Diff& diff,
+                       const Feedback& feedback) {
+  std::vector<size_t> worst = diff.ranking();
+  worst.resize(std::min(worst.size(), most_followed_layers));
+  std::erase_if(worst, [&](size_t row) { return diff.layers[row].own.value().noise == 0; });
+  const std::vector<Output>& outputs = a.graph.outputs;
+  std::vector<Discrepancy> effects(worst.size() * outputs.size());
+
+  const int64_t samples = worst.empty() ? 0 : std::min(diff.samples, most_followed_samples);
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    a.run(sample);
+    b.run(sample);
+    const std::vector<Isolation::Result> results = isolation.run(a.trace, b.trace);
+    Discrepancy* effect = effects.data();
+    for (const size_t row : worst) {
+      const Isolation::Trace disturbed = isolation.with_error_of(row, results[row], a.trace);
+      for (const Output& output : outputs) {
+        const Tensor& tensor = a.graph[output.tensor];
+        if (!tensor.is_constant()) {
+          effect->add(real_values(tensor, a.trace[output.tensor]),
+                      real_values(tensor, disturbed[output.tensor]), {});
+        }
+        ++effect;
+      }
+    }
+    feedback.progress("following errors to the outputs", sample + 1, samples);
+  }
+  for (size_t i = 0; i < effects.size(); ++i) {
+    std::optional<double>& lowest = diff.layers[worst[i / outputs.size()]].output_db;
+    lowest = std::min(lowest.value_or(INFINITY), effects[i].snr_db());
+  }
+}
+
+}  // namespace
+
+std::vector<Source> or_random(std::vector<Source> inputs, const Graph& graph,
+                              const Feedback& feedback) {
+  if (!inputs.empty() || graph.inputs.empty()) return inputs;
+  feedback.warn("no input is given, so random values are used: they say little about accuracy");
+  for (const InputSpec& input : input_specs(graph)) {
+    inputs.push_back(
+        {"", "random values", random_values(input.dtype, input.shape, inputs.size())});
+  }
+  return inputs;
+}
+
+Diff diff_artifacts(Runner& runner_a, Runner& runner_b, const std::vector<Source>& inputs,
+                    bool isolate, const Feedback& feedback) {
+  Diff diff;
+  const std::vector<TensorPair> layers = pair_layers(runner_a.graph(), runner_b.graph(), diff);
+  const std::vector<TensorPair> outputs = pair_outputs(runner_a.graph(), runner_b.graph(), diff);
+  check(!layers.empty() || !outputs.empty(),
+        "the two artifacts have no tensor in common: compile both from the same model");
+
+  const std::vector<Source> sources = or_random(inputs, runner_a.graph(), feedback);
+  Side a(runner_a, sources, feedback), b(runner_b, sources, {});
+  diff.samples = a.samples.size();
+  check(b.samples.size() == diff.samples, "the data make ", diff.samples,
+        " samples for one artifact and ", b.samples.size(), " for the other");
+  std::optional<Isolation> isolation;
+  if (isolate) isolation.emplace(runner_a.model(), runner_b.model(), layers);
+
+  for (int64_t sample = 0; sample < diff.samples; ++sample) {
+    a.run(sample);
+    b.run(sample);
+    const auto compare = [&](const std::vector<TensorPair>& pairs, std::vector<Diff::Row>& rows) {
+      for (size_t i = 0; i < pairs.size(); ++i) {
+        diff.compare(rows[i], a.observed(pairs[i].a), b.observed(pairs[i].b), sample);
+      }
+    };
+    compare(layers, diff.layers);
+    compare(outputs, diff.outputs);
+    if (isolation) {
+      const std::vector<Isolation::Result> results = isolation->run(a.trace, b.trace);
+      for (size_t i = 0; i < layers.size(); ++i) {
+        std::optional<Discrepancy>& own = diff.layers[i].own;
+        if (!own) own.emplace();
+        own->add(results[i].expected, results[i].actual, b.graph[layers[i].b]);
+      }
+    }
+    feedback.progress("comparing", sample + 1, diff.samples);
+  }
+  if (isolation) follow_to_outputs(*isolation, a, b, diff, feedback);
+  return diff;
+}
+
+}  // namespace lamina::core

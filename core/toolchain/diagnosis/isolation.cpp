@@ -1,0 +1,75 @@
+#include "core/toolchain/diagnosis/isolation.hpp"
+
+#include "core/toolchain/diagnosis/discrepancy.hpp"
+#include "core/toolchain/trace.hpp"
+
+namespace lamina::core {
+namespace {
+
+using Trace = Isolation::Trace;
+
+// Returns what each layer computed. Where `forced` has a tensor, its readers are given that.
+Trace run_forced(const Graph& graph, const Interpreter& layers, const Trace& inputs,
+                 const Trace& forced) {
+  Trace computed(graph.tensors.size());
+  std::vector<Value> values(graph.tensors.size());
+  for (const Input& input : graph.inputs) {
+    computed[input.tensor] = inputs[input.tensor];
+    values[input.tensor] = Value::of(inputs[input.tensor]);
+  }
+  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+    const std::vector<Value> results =
+        layers.layer(index).run([&](TensorId id) { return values[id]; });
+    for (size_t i = 0; i < results.size(); ++i) {
+      const TensorId id = graph.nodes[index].outputs[i];
+      if (id == no_tensor) continue;
+      computed[id] = results[i].to_array();
+      // Another run's values may have another real size.
+      values[id] = forced[id].data && !graph[id].bound ? Value::of(forced[id]) : results[i];
+    }
+  }
+  return computed;
+}
+
+}  // namespace
+
+Isolation::Isolation(const Model& a, const Model& b, std::vector<TensorPair> pairs)
+    : graph_a_(a.artifact().graph),
+      graph_b_(b.artifact().graph),
+      a_(graph_a_, a.registry(), Interpreter::Kernels::tuned),
+      b_(graph_b_, b.registry(), Interpreter::Kernels::tuned),
+      pairs_(std::move(pairs)) {}
+
+std::vector<Isolation::Result> Isolation::run(const Trace& a, const Trace& b) const {
+  Trace forced_a(a.size()), forced_b(b.size());
+  for (const TensorPair& pair : pairs_) {
+    const Tensor &in_a = graph_a_[pair.a], &in_b = graph_b_[pair.b];
+    forced_b[pair.b] = stored_values(in_b, real_values(in_a, a[pair.a]));
+    forced_a[pair.a] = stored_values(in_a, real_values(in_b, forced_b[pair.b]));
+  }
+  const Trace expected = run_forced(graph_a_, a_, a, forced_a);
+  const Trace actual = run_forced(graph_b_, b_, b, forced_b);
+  std::vector<Result> results;
+  for (const TensorPair& pair : pairs_) {
+    results.push_back({real_values(graph_a_[pair.a], expected[pair.a]),
+                       real_values(graph_b_[pair.b], actual[pair.b])});
+  }
+  return results;
+}
+
+Trace Isolation::with_error_of(size_t pair, const Result& result, const Trace& a) const {
+  const TensorId id = pairs_[pair].a;
+  const Array values = real_values(graph_a_[id], a[id]).cast(DType::f32);
+  const std::vector<float> expected = result.expected.to_vector<float>();
+  const std::vector<float> actual = result.actual.to_vector<float>();
+  const std::span<float> disturbed = values.values<float>();
+  for (size_t i = 0; i < disturbed.size(); ++i) disturbed[i] += actual[i] - expected[i];
+
+  Trace forced(a.size());
+  forced[id] = stored_values(graph_a_[id], values);
+  Trace trace = run_forced(graph_a_, a_, a, forced);
+  trace[id] = forced[id];
+  return trace;
+}
+
+}  // namespace lamina::core
