@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C and C++ source, except those that have passed and not changed since."""
+"""Runs clang-tidy on every C and C++ source, except those that have passed as they are now."""
 
 import hashlib
 import json
@@ -37,7 +37,9 @@ def main() -> int:
 
     def passes(source: Path) -> bool:
         command = ["clang-tidy", "--quiet", "--extra-arg=-w", str(source)]
-        command += ["-p", str(build)] if source in compiled else ["--", *flags_outside_build(source)]
+        command += (
+            ["-p", str(build)] if source in compiled else ["--", *flags_outside_build(source)]
+        )
         key = shared.copy()
         key.update(shlex.join(command).encode() + source.read_bytes())
         stamp = passed / key.hexdigest()

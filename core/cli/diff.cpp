@@ -17,9 +17,9 @@ std::string decibels(double snr) { return snr == INFINITY ? "equal" : fixed(snr,
 Row figures(const Diff::Row& row, const Discrepancy& error) {
   std::vector<std::string> names{row.name};
   names.insert(names.end(), row.fused.begin(), row.fused.end());
-  return {joined(names, " + "),     row.op,
-          name_of(row.dtype),       decibels(error.snr_db()),
-          text(error.max_error),    fixed(100 * error.clipped_share(), 2) + "%"};
+  return {joined(names, " + "),  row.op,
+          name_of(row.dtype),    decibels(error.snr_db()),
+          text(error.max_error), fixed(100 * error.clipped_share(), 2) + "%"};
 }
 
 void print_diff(const Diff& diff, bool is_isolated) {
@@ -93,20 +93,20 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command diff_command() {
-  return {"diff",
-          "Compare two artifacts or two trace folders, layer by layer",
-          "lamina diff f32.lam int8.lam -i photos/ --isolate\n"
-          "lamina diff trace-pc/ trace-board/ --exact",
-          {{"A", "", "The reference: a .lam file, or a folder of run --trace",
-            Option::Count::required},
-           {"B", "", "What is compared with it", Option::Count::required},
-           {"-i,--input", "[NAME=]PATH ...", "As for run. By default, random values",
-            Option::Count::list},
-           {"--isolate", "", "Feed each layer A's inputs, and rank the layers by their own error"},
-           {"--exact", "", "Fail at the first layer and element that differ"},
-           {"--executor-a", "host|reference|sim", "What runs A (host)"},
-           {"--executor-b", "host|reference|sim", "What runs B (host)"}},
-          run};
+  return {
+      "diff",
+      "Compare two artifacts or two trace folders, layer by layer",
+      "lamina diff f32.lam int8.lam -i photos/ --isolate\n"
+      "lamina diff trace-pc/ trace-board/ --exact",
+      {{"A", "", "The reference: a .lam file, or a folder of run --trace", Option::Count::required},
+       {"B", "", "What is compared with it", Option::Count::required},
+       {"-i,--input", "[NAME=]PATH ...", "As for run. By default, random values",
+        Option::Count::list},
+       {"--isolate", "", "Feed each layer A's inputs, and rank the layers by their own error"},
+       {"--exact", "", "Fail at the first layer and element that differ"},
+       {"--executor-a", "host|reference|sim", "What runs A (host)"},
+       {"--executor-b", "host|reference|sim", "What runs B (host)"}},
+      run};
 }
 
 }  // namespace lamina::cli

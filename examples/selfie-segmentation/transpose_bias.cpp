@@ -54,7 +54,10 @@ class TransposeBias {
   void traits(Traits& traits) const { traits.accepts_epilogues(); }
 
   void quantization(Roles& roles) const {
-    roles.activation(0, 3).weight(1, {.channel_axis = 0, .input_channel_axis = 3}).bias(2).linear(3);
+    roles.activation(0, 3)
+        .weight(1, {.channel_axis = 0, .input_channel_axis = 3})
+        .bias(2)
+        .linear(3);
     if (!node_.input(1).is_constant() || !node_.input(2).is_constant()) roles.stay_f32();
   }
 
@@ -91,7 +94,8 @@ class TransposeBias {
     };
     for_each_index(y.extents(), [&](const Dims& at) {
       const int64_t out = at[3];
-      const auto x_zero = static_cast<Sum>(x.zero_point()), w_zero = static_cast<Sum>(w.zero_point(out));
+      const auto x_zero = static_cast<Sum>(x.zero_point()),
+                 w_zero = static_cast<Sum>(w.zero_point(out));
       Sum sum = bias(out);
       for_each_tap(rows_, 1, at[1], [&](int64_t row, int64_t ky) {
         for_each_tap(columns_, 2, at[2], [&](int64_t column, int64_t kx) {

@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from support.classifiers import CLASSIFIERS
 from support.command import BUILD, SOURCE, compile_model, run_model
 from support.onnx_builder import Net
@@ -29,9 +30,16 @@ def many_layers(path):
     x = net.add("InstanceNormalization", x, net.random(24), net.random(24))
     y = net.add("HardSwish", net.conv(x, 24, 24, 5, pads=[2] * 4, group=24))
     y = net.add("Mul", y, net.add("Sigmoid", net.conv(net.add("GlobalAveragePool", y), 24, 24, 1)))
-    x = net.add("Concat", net.add("Add", x, y), net.conv(x, 24, 18, 3, pads=[1] * 4, group=3), axis=1)
+    x = net.add(
+        "Concat", net.add("Add", x, y), net.conv(x, 24, 18, 3, pads=[1] * 4, group=3), axis=1
+    )
     x = net.add("Resize", x, "", np.float32([1, 1, 2, 2]), mode="linear")
-    x = net.add("AveragePool", net.add("MaxPool", x, kernel_shape=[3, 3]), kernel_shape=[2, 2], strides=[2, 2])
+    x = net.add(
+        "AveragePool",
+        net.add("MaxPool", x, kernel_shape=[3, 3]),
+        kernel_shape=[2, 2],
+        strides=[2, 2],
+    )
     x = net.add("LayerNormalization", x, net.random(28), net.random(28))
     return net.save(path, net.add("Softmax", net.add("MatMul", x, net.random(28, 10))))
 

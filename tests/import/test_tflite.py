@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
+
 from support.command import compile_model, lamina, lamina_json, refusal, run_model, snr
 from support.tflite_builder import Id, Lite, run_litert
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
+
 from support.command import BUILD, compile_model, lamina_json, run_model, shared, snr
 from support.tflite_builder import run_litert
 

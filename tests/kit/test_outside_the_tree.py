@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+
 from support.command import (
     SOURCE,
     compile_model,
@@ -44,7 +45,9 @@ def template(installed, folder):
             installed.lamina("plugin", "new", "com.acme::Mine", "--template", name, "-o", project)
         if not (project / f"build-{compiler}").exists():
             # GoogleTest is slow to compile, and once is enough.
-            installed.build(project, compiler=compiler, target="all" if compiler == "gcc" else "mine")
+            installed.build(
+                project, compiler=compiler, target="all" if compiler == "gcc" else "mine"
+            )
         return project / f"build-{compiler}"
 
     return build
@@ -147,7 +150,9 @@ def test_template_is_tiled_into_16_kib(template, tiny, tmp_path, name):
     plugins = template(name)
     flags = ["--plugin-path", plugins, "--target", tiny]
     calib = x if name == "weights-bias-scratch" else ()
-    artifact = compile_model(net.save(tmp_path / "n.onnx", y), tmp_path / "n.lam", *flags, calib=calib)
+    artifact = compile_model(
+        net.save(tmp_path / "n.onnx", y), tmp_path / "n.lam", *flags, calib=calib
+    )
     assert on_application_core(artifact, plugins) == []
     assert snr(expected, run_everywhere(artifact, x, plugins)) > (30 if len(calib) else 100)
 
@@ -170,7 +175,9 @@ def test_the_refusals_command_starts_a_layer_that_takes_the_nodes(installed, tmp
     assert "roles.activation(0).weight(1).bias(2)" in source
 
     lamina("plugin", "check", build / "libwarp3_d.so")
-    checked = lamina_json("plugin", "check", build / "libwarp3_d.so", "--model", tmp_path / "my net.onnx")
+    checked = lamina_json(
+        "plugin", "check", build / "libwarp3_d.so", "--model", tmp_path / "my net.onnx"
+    )
     assert checked["nodes"] == 2
     compile_model(tmp_path / "my net.onnx", tmp_path / "net.lam", "--plugin-path", build)
 
@@ -179,7 +186,9 @@ def test_the_refusals_command_starts_a_layer_that_takes_the_nodes(installed, tmp
 def test_example_builds_and_its_plugins_pass(installed, example, name):
     build = example(name)
     libraries = list(build.glob("*.so"))
-    assert libraries or any(path.is_file() and path.stat().st_mode & 0o100 for path in build.iterdir())
+    assert libraries or any(
+        path.is_file() and path.stat().st_mode & 0o100 for path in build.iterdir()
+    )
     for library in libraries:
         installed.lamina("plugin", "check", library)
 
@@ -223,7 +232,9 @@ def test_the_users_conv_takes_some_nodes_and_absorbs_builtin_layers(example, tmp
     model, feed = net.save(tmp_path / "net.onnx", y), net.random(1, 3, 10, 10)
     plugins = example("custom-conv")
     flags = ["--plugin-path", plugins, "--precision", precision]
-    artifact = compile_model(model, tmp_path / "n.lam", *flags, calib=feed if precision == "int8" else ())
+    artifact = compile_model(
+        model, tmp_path / "n.lam", *flags, calib=feed if precision == "int8" else ()
+    )
 
     assert [(x["plugin"], x["precision"], x["fused"]) for x in layers_of(artifact, plugins)] == [
         ("lamina.conv", precision, []),
@@ -231,7 +242,9 @@ def test_the_users_conv_takes_some_nodes_and_absorbs_builtin_layers(example, tmp
     ]
     [actual] = run_model(artifact, feed, "--plugin-path", plugins)
     assert snr(run_onnxruntime(model, feed)[0], actual) > (100 if precision == "f32" else 28)
-    convs = [x for x in lamina_json("plugin", "list", "--plugin-path", plugins) if x["op"] == "Conv"]
+    convs = [
+        x for x in lamina_json("plugin", "list", "--plugin-path", plugins) if x["op"] == "Conv"
+    ]
     assert convs[0]["shadows"] == ["lamina.conv"] and convs[1]["shadowed_by"] == ["custom_conv"]
 
 

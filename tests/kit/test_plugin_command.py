@@ -5,6 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
+
 from support.caffe_builder import caffemodel
 from support.command import BUILD, lamina, lamina_json, refusal, shared
 from support.onnx_builder import Net
@@ -21,7 +22,9 @@ def new(folder, *arguments):
 
 def test_a_finding_is_replayed_by_its_own_command():
     arguments = ["plugin", "check", BROKEN, "--layer", "NarrowWindow", "--seed", 41, "--json"]
-    [finding] = json.loads(lamina(*arguments, "--node", "f32[33] in 0..1", status=1).stdout)["findings"]
+    [finding] = json.loads(lamina(*arguments, "--node", "f32[33] in 0..1", status=1).stdout)[
+        "findings"
+    ]
     assert (finding["layer"], finding["hook"]) == ("test::NarrowWindow", "dataflow")
     shown = lamina(*shlex.split(finding["replay"])[1:], status=1).stdout
     assert all(finding[key] in shown for key in ["problem", "fix", "circumstances", "replay"])
@@ -31,20 +34,29 @@ def test_a_models_nodes_are_checked_where_they_stand(tmp_path):
     net = Net()
     y = net.add("test::FalseInPlace", net.add("Relu", net.input("x", ["n"])), name="third")
     model = net.save(tmp_path / "net.onnx", y)
-    shown = lamina("plugin", "check", BROKEN, "--model", model, "--shape", "x=50", "--trials", 12, status=1).stdout
+    shown = lamina(
+        "plugin", "check", BROKEN, "--model", model, "--shape", "x=50", "--trials", 12, status=1
+    ).stdout
     assert "traits hook: the layer is not in-place" in shown and 'node "third"' in shown
-    assert "no plugin provides it" in lamina("plugin", "check", SOUND, "--model", model, status=1).stdout
+    assert (
+        "no plugin provides it"
+        in lamina("plugin", "check", SOUND, "--model", model, status=1).stdout
+    )
 
 
 def test_a_model_without_the_layer_does_not_pass(tmp_path):
     net = Net()
     model = net.save(tmp_path / "net.onnx", net.add("Relu", net.input("x", [3])))
-    assert "nothing was checked" in lamina("plugin", "check", SOUND, "--model", model, status=1).stdout
+    assert (
+        "nothing was checked" in lamina("plugin", "check", SOUND, "--model", model, status=1).stdout
+    )
 
 
 def test_a_file_that_is_no_plugin_fails(tmp_path):
     (tmp_path / "notes.so").write_text("text")
-    assert "not a shared library" in lamina("plugin", "check", tmp_path / "notes.so", status=1).stdout
+    assert (
+        "not a shared library" in lamina("plugin", "check", tmp_path / "notes.so", status=1).stdout
+    )
     assert "No such file" in lamina("plugin", "check", tmp_path / "absent.so", status=1).stdout
 
 
@@ -65,12 +77,16 @@ def test_wrong_usage(tmp_path, arguments, words):
 
 def test_new_overwrites_nothing(tmp_path):
     (tmp_path / "warp.cpp").write_text("a day's work")
-    assert "already has warp.cpp" in refusal("plugin", "new", "Warp", "--template", "window", "-o", tmp_path)
+    assert "already has warp.cpp" in refusal(
+        "plugin", "new", "Warp", "--template", "window", "-o", tmp_path
+    )
     assert [path.read_text() for path in tmp_path.iterdir()] == ["a day's work"]
 
 
 def test_a_name_stays_text(tmp_path):
-    made = lamina_json("plugin", "new", '../3 "my_layer"\n', "--template", "pointwise", cwd=tmp_path)
+    made = lamina_json(
+        "plugin", "new", '../3 "my_layer"\n', "--template", "pointwise", cwd=tmp_path
+    )
     assert made["folder"] == "op_3_my_layer"
     source = (tmp_path / "op_3_my_layer" / "op_3_my_layer.cpp").read_text()
     assert r'"../3 \"my_layer\"\012"' in source and "struct Op3MyLayer " in source

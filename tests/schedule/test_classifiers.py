@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+
 from support.classifiers import CLASSIFIERS
 from support.command import compile_model, lamina, lamina_json, run_model
 from support.onnx_builder import Net
@@ -79,7 +80,7 @@ def test_little_besides_the_weights_is_external_traffic(name, models, tmp_path):
     assert 1 <= ratio <= 1.25
 
 
-# Layer by layer, most is live while the first pool, or the second depthwise layer, halves its input.
+# Layer by layer, most is live while the first pool, or second depthwise layer, halves its input.
 @pytest.mark.parametrize(
     ("name", "channels"), [("resnet18", 64), ("googlenet", 64), ("mobilenet_v2", 96)]
 )
@@ -90,7 +91,9 @@ def test_the_arena_is_close_to_the_peak_of_live_bytes(name, channels, models, tm
     print(f"{name}: the arena is {memory['arena_bytes'] / peak:.3f} times the peak")
     assert peak <= memory["arena_bytes"] <= 1.05 * peak
     for size in ("64KiB", "448KiB"):
-        external = lamina_json("simulate", artifact, "--target", target(tmp_path, size))["memory"][1]
+        external = lamina_json("simulate", artifact, "--target", target(tmp_path, size))["memory"][
+            1
+        ]
         assert external["arena_bytes"] <= 1.05 * external["peak_live_bytes"]
 
 

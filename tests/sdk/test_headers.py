@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from support.command import SOURCE
 
 INCLUDE = SOURCE / "sdk" / "include"

@@ -43,6 +43,17 @@ class Installation:
         build = project / f"build-{compiler}"
         c, cxx = COMPILERS[compiler]
         strict = "-Wall -Wextra -Werror"
-        run("cmake", "-S", project, "-B", build, *flags, CC=c, CXX=cxx, CFLAGS=strict, CXXFLAGS=strict)
+        run(
+            "cmake",
+            "-S",
+            project,
+            "-B",
+            build,
+            *flags,
+            CC=c,
+            CXX=cxx,
+            CFLAGS=strict,
+            CXXFLAGS=strict,
+        )
         run("cmake", "--build", build, "--target", target)
         return build

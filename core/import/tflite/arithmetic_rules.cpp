@@ -106,7 +106,9 @@ void reduce(Translator& t, const char* type) {
   std::sort(axes.begin(), axes.end());
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
   // The axes that are left keep their order if the channels go, or both others that move.
-  const auto goes = [&](int64_t axis) { return std::binary_search(axes.begin(), axes.end(), axis); };
+  const auto goes = [&](int64_t axis) {
+    return std::binary_search(axes.begin(), axes.end(), axis);
+  };
   const Layout layout = keeps || goes(3) || (goes(1) && goes(2)) ? t.layout_of(0) : Layout::source;
   for (int64_t& axis : axes) axis = t.axis(axis, layout);
   t.finish(type, {t.input(0, layout), t.ints(axes)}, attributes, keeps ? layout : Layout::source);

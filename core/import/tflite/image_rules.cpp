@@ -62,7 +62,8 @@ void pool(Translator& t, const char* type) {
 }
 
 void resize(Translator& t, const char* mode) {
-  const bool corners = t.option("align_corners") != 0, centres = t.option("half_pixel_centers") != 0;
+  const bool corners = t.option("align_corners") != 0,
+             centres = t.option("half_pixel_centers") != 0;
   check(!corners || !centres, "align_corners and half_pixel_centers exclude each other");
   t.finish("Resize", {t.input(0, nchw), no_tensor, no_tensor, t.input(1)},
            {ints_attribute("axes", {2, 3}), text_attribute("mode", mode),
@@ -87,11 +88,13 @@ void local_response(Translator& t, const char*) {
 }
 
 void fully_connected(Translator& t, const char*) {
-  check(t.option("weights_format") == 0, "its weights are shuffled: convert the model without that");
+  check(t.option("weights_format") == 0,
+        "its weights are shuffled: convert the model without that");
   const int64_t units = t.declared_extent(1, 0), depth = t.declared_extent(1, 1);
   const Dims& shape = t.declared(0).shape;
   const bool is_matrix = shape.size() == 2 && shape[1] == depth;
-  const TensorId rows = is_matrix ? t.input(0) : t.view("Reshape", {t.input(0), t.ints({-1, depth})});
+  const TensorId rows =
+      is_matrix ? t.input(0) : t.view("Reshape", {t.input(0), t.ints({-1, depth})});
   const Inputs operands{rows, t.input(1), bias(t, 2)};
   const Attributes attributes{int_attribute("transB", 1)};
   if (is_matrix || t.option("keep_num_dims") == 0) return t.finish("Gemm", operands, attributes);

@@ -146,7 +146,8 @@ class Reader {
     budget_.spend(4 * (int64_t{length(stored.inputs())} + length(stored.outputs())));
     for (const int32_t id : list_of(stored.outputs())) {
       node.outputs.push_back(existing(id));
-      check(!is_defined_[id], "it writes ", in_quotes(graph_[id].name), ", which has values already");
+      check(!is_defined_[id], "it writes ", in_quotes(graph_[id].name),
+            ", which has values already");
       is_defined_[id] = true;
     }
     check(fault.empty(), fault);

@@ -49,7 +49,8 @@ void concatenate(Translator& t, const char*) {
 void pack(Translator& t, const char*) {
   const TensorId axis = t.ints({t.option("axis")});
   Inputs parts;
-  for (int i = 0; i < t.input_count(); ++i) parts.push_back(t.view("Unsqueeze", {t.input(i), axis}));
+  for (int i = 0; i < t.input_count(); ++i)
+    parts.push_back(t.view("Unsqueeze", {t.input(i), axis}));
   t.finish("Concat", parts, {int_attribute("axis", t.option("axis"))});
 }
 
@@ -106,7 +107,8 @@ void strided_slice(Translator& t, const char*) {
         "begin, end and strides must have one value for each axis");
   const auto has = [&](const char* mask, int64_t i) { return (t.option(mask) >> i & 1) != 0; };
   int64_t skipped = t.declared(0).shape.size();  // By an ellipsis.
-  for (int64_t i = 0; i < count; ++i) skipped -= !has("new_axis_mask", i) && !has("ellipsis_mask", i);
+  for (int64_t i = 0; i < count; ++i)
+    skipped -= !has("new_axis_mask", i) && !has("ellipsis_mask", i);
 
   Ints starts, ends, axes, steps, shrunk, added;
   for (int64_t i = 0, axis = 0; i < count; ++i) {
@@ -129,7 +131,8 @@ void strided_slice(Translator& t, const char*) {
   const bool keeps_axes = shrunk.empty() && added.empty();
   const Layout layout = keeps_axes ? t.layout_of(0) : Layout::source;
   for (int64_t& axis : axes) axis = t.axis(axis, layout);
-  const Inputs inputs{t.input(0, layout), t.ints(starts), t.ints(ends), t.ints(axes), t.ints(steps)};
+  const Inputs inputs{t.input(0, layout), t.ints(starts), t.ints(ends), t.ints(axes),
+                      t.ints(steps)};
   if (keeps_axes) return t.finish("Slice", inputs, {}, layout);
   TensorId y = t.view("Slice", inputs);
   if (!shrunk.empty()) y = t.view("Squeeze", {y, t.ints(shrunk)});
@@ -187,7 +190,8 @@ void space_to_batch(Translator& t, const char*) {
   Ints axes, factors{-1}, result{-1};
   for (int i = 0; i < rank; ++i) {
     axes.push_back(i + 1);
-    result.push_back((t.declared_extent(0, i + 1) + margins[2 * i] + margins[2 * i + 1]) / block[i]);
+    result.push_back((t.declared_extent(0, i + 1) + margins[2 * i] + margins[2 * i + 1]) /
+                     block[i]);
     factors.insert(factors.end(), {result.back(), block[i]});
   }
   factors.push_back(t.declared_extent(0, rank + 1));

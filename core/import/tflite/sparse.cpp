@@ -14,9 +14,12 @@ Places indices_of(file::IndexVector type, const void* table) {
   };
   check(table != nullptr, "lacks the indices of a compressed axis");
   switch (type) {
-    case file::IndexVector::Int32Vector: return widened(static_cast<const file::Int32Vector*>(table));
-    case file::IndexVector::Uint16Vector: return widened(static_cast<const file::Uint16Vector*>(table));
-    case file::IndexVector::Uint8Vector: return widened(static_cast<const file::Uint8Vector*>(table));
+    case file::IndexVector::Int32Vector:
+      return widened(static_cast<const file::Int32Vector*>(table));
+    case file::IndexVector::Uint16Vector:
+      return widened(static_cast<const file::Uint16Vector*>(table));
+    case file::IndexVector::Uint8Vector:
+      return widened(static_cast<const file::Uint8Vector*>(table));
     default: fail("has indices of an unknown type");
   }
 }

@@ -30,7 +30,8 @@ DType dtype_of_stored(TensorType type) {
     default: break;
   }
   const std::string name = file::EnumNameTensorType(type);
-  fail("has the type ", name.empty() ? text(static_cast<int>(type)) : name, ", which no layer takes");
+  fail("has the type ", name.empty() ? text(static_cast<int>(type)) : name,
+       ", which no layer takes");
 }
 
 Array read_values(TensorType type, const Tensor& tensor, std::string_view data) {

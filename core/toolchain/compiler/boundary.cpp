@@ -206,8 +206,8 @@ Graph attach_preprocessing(Graph graph, const CompileOptions& options,
   for (int index = 0; index < std::ssize(inputs); ++index) {
     const InputSpec& input = inputs[index];
     // What is said of all inputs means the images among them.
-    const bool is_meant = options.named_inputs.contains(input.name) || !some_take_images ||
-                          takes_images(input);
+    const bool is_meant =
+        options.named_inputs.contains(input.name) || !some_take_images || takes_images(input);
     if (!is_meant || has_open_axis(input.shape)) continue;
     const InputOptions& wanted = options.of_input(input.name);
     collect(problems, input.describe() + ": ", [&] {

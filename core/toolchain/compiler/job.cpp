@@ -77,7 +77,8 @@ QuantizeOptions quantize_options(Precision precision, const CompileOptions& opti
                                  const Feedback& feedback) {
   QuantizeOptions result;
   result.precision = precision;
-  result.effort = options.import.random_weights || options.random_calibration ? Effort::fast : options.effort;
+  result.effort =
+      options.import.random_weights || options.random_calibration ? Effort::fast : options.effort;
   result.symmetric_activations = target.symmetric_activations;
   result.overrides = options.overrides;
   result.threads = options.threads;

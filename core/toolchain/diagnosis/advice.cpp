@@ -9,7 +9,7 @@
 namespace lamina::core {
 namespace {
 
-constexpr double ample_snr_db = 40;       // An error of 1%.
+constexpr double ample_snr_db = 40;        // An error of 1%.
 constexpr double harmful_clipping = 0.01;  // Calibration clips less than this on purpose.
 constexpr size_t most_overrides = 3;
 constexpr double notable_db = 6;  // A layer that is this much better than the worst is left out.
@@ -113,8 +113,9 @@ std::vector<Advice> advise(const Report& report) {
                   [](const Report::Layer& layer) { return layer.tensor.quantization; });
   std::vector<Advice> advice;
   if (is_quantized && !report.is_compared) {
-    advice.push_back({"To see where accuracy is lost, compile the model with --precision f32 too, "
-                      "and report with --against F32.lam -i SAMPLES."});
+    advice.push_back(
+        {"To see where accuracy is lost, compile the model with --precision f32 too, "
+         "and report with --against F32.lam -i SAMPLES."});
   } else if (report.is_compared && !report.has_real_inputs) {
     advice.push_back({"Report again with -i SAMPLES: these errors are those of random inputs."});
   } else if (report.is_compared) {

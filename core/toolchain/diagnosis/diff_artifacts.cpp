@@ -114,8 +114,7 @@ std::vector<Source> or_random(std::vector<Source> inputs, const Graph& graph,
   if (!inputs.empty() || graph.inputs.empty()) return inputs;
   feedback.warn("no input is given, so random values are used: they say little about accuracy");
   for (const InputSpec& input : input_specs(graph)) {
-    inputs.push_back(
-        {"", "random values", random_values(input.dtype, input.shape, inputs.size())});
+    inputs.push_back({"", "random values", random_values(input.dtype, input.shape, inputs.size())});
   }
   return inputs;
 }

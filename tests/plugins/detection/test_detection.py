@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from support.onnx_builder import Net
 from support.peer import assert_like_onnxruntime
 

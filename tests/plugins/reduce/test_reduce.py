@@ -1,4 +1,5 @@
 import numpy as np
+
 from support.command import compile_model, lamina_json, run_model, snr
 from support.onnx_builder import Net, run_onnxruntime
 from support.peer import assert_like_onnxruntime

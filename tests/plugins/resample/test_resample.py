@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+
 from support.command import compile_model, lamina_json, run_model, snr
 from support.onnx_builder import Net, run_onnxruntime
 from support.peer import assert_like_onnxruntime

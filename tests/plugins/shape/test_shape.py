@@ -1,4 +1,5 @@
 import numpy as np
+
 from support.command import compile_model, lamina_json, refusal, run_model
 from support.onnx_builder import Net
 from support.peer import assert_like_onnxruntime
