@@ -10,9 +10,10 @@ namespace lamina::core::quantizer {
 namespace {
 
 constexpr int none = ChannelSets::none;
-const double largest_gain = 64;
+// A channel that the samples hardly woke may be lively on other data.
+constexpr double largest_gain = 64;
 // One channel's extremes on a few samples are less sure than a whole tensor's.
-const double margin = 0.1;
+constexpr double margin = 0.1;
 
 struct Set {
   double spread = 0;  // The widest of its channels, also before a clamp.

@@ -1,7 +1,6 @@
 #include "core/quantize/improvement.hpp"
 
-#include <cmath>
-
+#include "core/quantize/bundles.hpp"
 #include "core/quantize/equalisation.hpp"
 #include "core/quantize/mixed.hpp"
 #include "core/quantize/refinement.hpp"
@@ -44,6 +43,13 @@ Lowered improve(Recipe& recipe, const ChannelSets& sets, const Job& job) {
   attempt(with_least_error_ranges(recipe));
   if (sets.count > 0) attempt(equalised(recipe, sets, job));
   if (job.options.mixed) attempt(widen_where_it_pays(recipe, job));
+  // Bundles buy time, not accuracy, so what follows is measured against them.
+  if (Recipe bundled = with_bundles(recipe, job);
+      bundled.requests.bundle_masks != recipe.requests.bundle_masks) {
+    recipe = std::move(bundled);
+    best = follow(recipe, job);
+    least = judge.error_of(best.graph);
+  }
   keep_if_better(refine(best, *recipe.model, job));
   return best;
 }

@@ -16,8 +16,15 @@ using Matrix = Eigen::MatrixXf;
 using Vector = Eigen::VectorXf;
 
 // The weights of a filter are taken in blocks, which bounds time and memory for any depth.
-const int64_t block_depth = 576;
+constexpr int64_t block_depth = 576;
 constexpr int64_t chunk_outputs = 128;  // The share of one thread at a time.
+
+// Damping holds weights near their f32 values. It is a share of each input's power: a little
+// always, and more the fewer positions there are for each weight, as their correlations are then
+// less sure.
+constexpr float least_damping = 0.01F, damping_per_scarcity = 0.5F;
+// An input that the samples leave idle is damped as if it had this share of the mean power.
+constexpr float idle_power = 0.1F;
 
 struct Block {
   int64_t first, count;  // Input channels.
@@ -131,13 +138,13 @@ struct Factored {
       for (Eigen::Index k = 0; k < x.rows(); ++k) x(k, position) = column[order[k]];
     }
 
-    // The fewer positions there are for each weight, the less their correlations are believed.
     const auto depth = static_cast<float>(problem.layout.inputs * problem.layout.taps());
-    const float damping = 0.01 + 0.5 * depth / static_cast<float>(x.cols());
+    const float damping =
+        least_damping + damping_per_scarcity * depth / static_cast<float>(x.cols());
     Matrix gram = Matrix::Zero(x.rows(), x.rows());
     gram.selfadjointView<Eigen::Lower>().rankUpdate(x);
     const float typical = std::max(gram.diagonal().mean(), 1e-30F);
-    gram.diagonal().array() += damping * (gram.diagonal().array() + 0.1F * typical);
+    gram.diagonal().array() += damping * (gram.diagonal().array() + idle_power * typical);
     cholesky.compute(gram);
   }
 

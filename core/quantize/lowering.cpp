@@ -13,12 +13,13 @@ using Mode = Plan::Mode;
 class Lowering {
  public:
   Lowering(const Model& model, const Plan& plan, const Scales& scales,
-           const Calibration& calibration, const Job& job)
+           const Calibration& calibration, const Requests& requests, const Job& job)
       : model_(model),
         source_(model.graph),
         plan_(plan),
         scales_(scales),
         calibration_(calibration),
+        requests_(requests),
         job_(job),
         store_(model.graph, job.registry) {}
 
@@ -95,7 +96,7 @@ class Lowering {
     for (int inner = 0; inner < facts.roles.summary.inner_count; ++inner) {
       node.inner.push_back(inner_form(index, inner, node.precision).quantization());
     }
-    const std::optional<WeightSetting> setting = round_constants(node, facts);
+    const std::optional<WeightSetting> setting = round_constants(node, index);
     std::vector<TensorId> plain_inputs = node.inputs;
     apply_layer_constants(store_.graph, node, model_, index, job_.registry);
     const int placed = store_.append(std::move(node));
@@ -109,7 +110,8 @@ class Lowering {
                           job_.options.symmetric_activations);
   }
 
-  std::optional<WeightSetting> round_constants(Node& node, const Facts& facts) {
+  std::optional<WeightSetting> round_constants(Node& node, int index) {
+    const Facts& facts = model_.facts[index];
     const auto constant_of = [&](lamina_role role) -> TensorId* {
       const int input = facts.roles.find(role);
       const bool is_there =
@@ -131,6 +133,7 @@ class Lowering {
     if (weights == nullptr) return std::nullopt;
     WeightSetting setting{facts.roles.inputs[facts.roles.find(LAMINA_ROLE_WEIGHT)],
                           Form::of(store_.graph[node.inputs[facts.activations[0]]]), output_scale};
+    if (setting.dtype() == DType::i8) setting.bundle_mask = requests_.bundle_masks[index];
     const Tensor rounded = quantize_weights(
         source_[*weights], bias ? source_[*bias].data.as<const float>() : std::span<const float>{},
         setting);
@@ -202,6 +205,7 @@ class Lowering {
   const Plan& plan_;
   const Scales& scales_;
   const Calibration& calibration_;
+  const Requests& requests_;
   const Job& job_;
   FormStore store_;
   Lowered result_;
@@ -210,8 +214,8 @@ class Lowering {
 }  // namespace
 
 Lowered lower(const Model& model, const Plan& plan, const Scales& scales,
-              const Calibration& calibration, const Job& job) {
-  return Lowering(model, plan, scales, calibration, job).run();
+              const Calibration& calibration, const Requests& requests, const Job& job) {
+  return Lowering(model, plan, scales, calibration, requests, job).run();
 }
 
 void apply_layer_constants(Graph& graph, Node& node, const Model& model, int origin,

@@ -25,7 +25,7 @@ struct Lowered {
 
 // Builds the quantized graph of a plan, with weights rounded to nearest.
 Lowered lower(const Model& model, const Plan& plan, const Scales& scales,
-              const Calibration& calibration, const Job& job);
+              const Calibration& calibration, const Requests& requests, const Job& job);
 
 // Lets the layer of the f32 node `origin` set constants in its quantized node.
 void apply_layer_constants(Graph& graph, Node& node, const Model& model, int origin,

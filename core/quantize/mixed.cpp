@@ -11,6 +11,8 @@ namespace {
 // Each part costs a run of the model, so the layers of a very deep one are taken several at a time.
 constexpr int64_t most_parts = 160;
 constexpr int64_t probing_samples = 4;
+// Conversions are taken to cost at least this share of the int8 latency, so that no part is free.
+constexpr double least_overhead = 0.1;
 
 // Layers that are widened together.
 struct Part {
@@ -105,7 +107,7 @@ void measure_costs(std::vector<Part>& parts, const Recipe& recipe, double total,
     elements += size;
   }
   for (size_t i = 0; i < parts.size(); ++i) {
-    parts[i].cost += std::max(unclaimed, 0.1 * total) * (sizes[i] + 1) / elements;
+    parts[i].cost += std::max(unclaimed, least_overhead * total) * (sizes[i] + 1) / elements;
   }
 }
 

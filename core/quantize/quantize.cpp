@@ -1,5 +1,6 @@
 #include "core/quantize/quantize.hpp"
 
+#include "core/quantize/bundles.hpp"
 #include "core/quantize/improvement.hpp"
 #include "core/quantize/mixed.hpp"
 
@@ -62,6 +63,13 @@ void warn_of_unmet_requests(const Recipe& recipe, const Job& job) {
   }
 }
 
+// With none of the steps that --effort fast leaves out.
+Lowered follow_plainly(Recipe& recipe, const Job& job) {
+  if (job.options.mixed && job.samples.count > 0) recipe = widen_where_it_pays(recipe, job);
+  recipe = with_bundles(recipe, job);
+  return follow(recipe, job);
+}
+
 }  // namespace
 
 Graph quantize(Graph graph, const Registry& registry, const Samples& samples,
@@ -83,8 +91,7 @@ Graph quantize(Graph graph, const Registry& registry, const Samples& samples,
   for (const std::string& warning : recipe.calibration->warnings) job.warn(warning);
   warn_of_unmet_requests(recipe, job);
 
-  if (options.mixed && !tries_hard && samples.count > 0) recipe = widen_where_it_pays(recipe, job);
-  Lowered lowered = tries_hard ? improve(recipe, sets, job) : follow(recipe, job);
+  Lowered lowered = tries_hard ? improve(recipe, sets, job) : follow_plainly(recipe, job);
   if (statistics != nullptr) *statistics = statistics_of(recipe, lowered.graph);
   return prune(std::move(lowered.graph));
 }

@@ -35,6 +35,9 @@ enum class Effort {
   best   // Every step that gains accuracy.
 };
 
+// Whether layers get the coarser weights that they wish for to be faster: see lamina_input_role.
+enum class Bundles { where_harmless, always, never };
+
 // With it, the layers that buy most accuracy for their time are widened to int16.
 struct MixedPrecision {
   double max_slowdown = 1.2;
@@ -49,6 +52,7 @@ struct QuantizeOptions {
   Effort effort = Effort::best;
   // The target takes no zero points: integers are signed, or unsigned where no value is negative.
   bool symmetric_activations = false;
+  Bundles bundles = Bundles::never;
   std::vector<LayerOverride> overrides;
   int threads = 1;  // The result does not depend on it.
 

@@ -10,8 +10,9 @@ namespace {
 
 constexpr int bins = Histogram::bins;
 // Other data have longer tails than the samples that the range is fitted to.
-const double clipping_weight = 2;
-const float headroom = 2;
+constexpr double clipping_weight = 2;
+// One bit of the sixteen.
+constexpr float headroom = 2;
 
 // The error of any range of whole bins, in constant time.
 class ErrorModel {
@@ -103,7 +104,8 @@ Range least_error_range(const Histogram& histogram, bool symmetric, const Curve&
 Range with_room_for_tails(Range range, const Histogram& histogram) {
   // Tails are taken to fall exponentially, at the rate that the last few values show.
   constexpr int64_t tail_values = 8;
-  const double excess_weight = 8;
+  // What passes the end is mostly what the model responds to, so its error counts this many times.
+  constexpr double excess_weight = 8;
   double count = 0;
   for (int bin = 0; bin < bins; ++bin) count += static_cast<double>(histogram.count(bin));
   const double width = static_cast<double>(range.high) - range.low;

@@ -10,7 +10,7 @@ Lowered follow(Recipe& recipe, const Job& job) {
   while (true) {
     const Plan planned = plan(model, calibration, recipe.requests);
     const Scales scales(model, planned, calibration, recipe.requests, recipe.range_rule, job);
-    Lowered lowered = lower(model, planned, scales, calibration, job);
+    Lowered lowered = lower(model, planned, scales, calibration, recipe.requests, job);
     if (lowered.declined.empty()) return lowered;
     for (const auto& [node, reason] : lowered.declined) {
       job.warn("layer ", in_quotes(model.graph.nodes[node].name), " stays f32: ", reason);

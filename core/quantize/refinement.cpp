@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t most_held_bytes = int64_t{512} << 20;
 constexpr int64_t most_taps = 2048, most_matrix_elements = int64_t{1} << 25;
 constexpr int64_t checked_rows = 16;
+// More rows for each weight than this fit no better. The bounds are for small and for deep filters.
+constexpr int64_t rows_per_weight = 16, fewest_rows = 2048, most_rows = 8192;
 
 // 32 samples, fewer if they are huge and more if they are tiny.
 int64_t sample_count(const Graph& graph) {
@@ -28,9 +30,9 @@ int64_t sample_count(const Graph& graph) {
 // One for each row of the regression. Row r is taken from sample r modulo their count.
 std::vector<int64_t> choose_positions(const WeightLayout& layout, int64_t available,
                                       int64_t samples) {
-  const int64_t wanted =
-      std::min(std::clamp<int64_t>(16 * layout.inputs * layout.taps(), 2048, 8192),
-               most_matrix_elements / layout.group_outputs());
+  const int64_t wanted = std::min(
+      std::clamp<int64_t>(rows_per_weight * layout.inputs * layout.taps(), fewest_rows, most_rows),
+      most_matrix_elements / layout.group_outputs());
   const int64_t each = std::clamp<int64_t>(wanted / samples, 1, available);
   // Steps of the golden ratio spread evenly over rows and columns alike.
   auto step = static_cast<int64_t>(static_cast<double>(available) * 0.618034);

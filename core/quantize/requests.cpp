@@ -87,6 +87,7 @@ quantizer::Requests quantizer::requests_of(const Graph& graph, const QuantizeOpt
       if (each.range && is_named) range = each.range;
     }
   }
+  requests.bundle_masks.resize(graph.nodes.size());
   return requests;
 }
 

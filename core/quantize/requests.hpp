@@ -12,6 +12,7 @@ struct Requests {
   Precision precision = Precision::int8;  // Where `precisions` has none.
   std::vector<std::optional<Precision>> precisions;
   std::vector<std::optional<Range>> ranges;
+  std::vector<uint32_t> bundle_masks;  // The part of its weight's wish that is granted.
 };
 
 Requests requests_of(const Graph& graph, const QuantizeOptions& options);

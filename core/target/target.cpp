@@ -204,6 +204,7 @@ Target parse_target(const std::string& source, const std::string& origin) {
     dma.finish();
   }
   file.flag("symmetric_activations", target.symmetric_activations);
+  file.flag("weight_bundles", target.weight_bundles);
   file.flag("cached", target.cached);
   read_application_core(file, target);
   if (const auto found = file.find("assumed"); found && found->IsSequence()) {

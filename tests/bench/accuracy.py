@@ -107,6 +107,20 @@ class Reader:
         return next(self.samples, None)
 
 
+def with_flat_biases(model: Path) -> Path:
+    """The peer's quantizer fails on a Gemm whose bias is a row, which its preparation can make."""
+    graph = onnx.load(model)
+    biases = {
+        name for node in graph.graph.node if node.op_type == "Gemm" for name in node.input[2:]
+    }
+    for tensor in graph.graph.initializer:
+        if tensor.name in biases and len(tensor.dims) == 2 and tensor.dims[0] == 1:
+            del tensor.dims[0]
+    graph.graph.ClearField("value_info")
+    onnx.save(graph, model)
+    return model
+
+
 def prepared_for_peer(model: Path, folder: Path) -> Path:
     """At an opset that has scales per channel, and through the peer's own preparation."""
     graph = onnx.load(model)
@@ -119,7 +133,7 @@ def prepared_for_peer(model: Path, folder: Path) -> Path:
     graph.ir_version = max(graph.ir_version, 7)
     onnx.save(graph, folder / "converted.onnx")
     quant_pre_process(folder / "converted.onnx", folder / "prepared.onnx", skip_symbolic_shape=True)
-    return folder / "prepared.onnx"
+    return with_flat_biases(folder / "prepared.onnx")
 
 
 def peer_snr(model: Path, calibration: Batch, test: Batch, expected: list[Array]) -> float:

@@ -91,6 +91,7 @@ def test_traces_give_what_artifacts_give(files, tmp_path, flags):
         lamina("run", f"{name}.lam", "-i", "x.npy", "--trace", tmp_path / name, *flags, cwd=files)
     traced = by_name(lamina_json("diff", tmp_path / "f32", tmp_path / "bad"))
     for name, row in by_name(diff(files, "bad.lam")).items():
+        assert traced[name].pop("fused") == row.pop("fused")
         assert traced[name] == pytest.approx(row)
 
 

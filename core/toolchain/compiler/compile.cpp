@@ -42,6 +42,7 @@ void rehearse(CompileJob job, const CompileOptions& options, const Registry& reg
   QuantizeOptions& quick = *job.quantization;
   quick.effort = Effort::fast;
   quick.mixed.reset();
+  quick.bundles = Bundles::never;
   quick.progress = nullptr;
   quick.warn = nullptr;
   build(std::move(job), options, registry, nullptr);

@@ -80,6 +80,9 @@ QuantizeOptions quantize_options(Precision precision, const CompileOptions& opti
   result.effort =
       options.import.random_weights || options.random_calibration ? Effort::fast : options.effort;
   result.symmetric_activations = target.symmetric_activations;
+  result.bundles = options.bundles == Bundles::where_harmless && !target.weight_bundles
+                       ? Bundles::never
+                       : options.bundles;
   result.overrides = options.overrides;
   result.threads = options.threads;
   result.progress = feedback.progress;

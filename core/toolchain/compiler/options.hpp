@@ -35,6 +35,7 @@ struct CompileOptions {
   bool mixed = false;
   double max_slowdown = 1.2;
   Effort effort = Effort::best;
+  Bundles bundles = Bundles::where_harmless;  // And only for a target that gains by them.
   std::vector<LayerOverride> overrides;
   bool require_exact = false;
 
