@@ -1,7 +1,9 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <cstdio>
+#include <optional>
 
 #include "core/cli/command.hpp"
 #include "core/cli/console.hpp"
@@ -80,6 +82,30 @@ int run_parsed(const CLI::App& app, const Command& command, Arguments arguments)
   return status;
 }
 
+// The last value of an option that took several, in the command that was named.
+std::optional<std::string> end_of_a_list(const CLI::App& app) {
+  for (const CLI::App* chosen : app.get_subcommands()) return end_of_a_list(*chosen);
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_allow_extra_args() && option->count() > 1) return option->results().back();
+  }
+  return std::nullopt;
+}
+
+// In `-i x.npy net.lam -o out` the list takes the artifact too. CLI11 spares it only at the end.
+void parse(CLI::App& app, int argc, const char* const* argv) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::RequiredError& error) {
+    const std::optional<std::string> taken = end_of_a_list(app);
+    std::vector<const char*> words(argv, argv + argc);
+    const auto word = std::find(words.rbegin(), words.rend(), taken);
+    const bool lacks_an_option = std::string_view(error.what()).starts_with('-');
+    if (lacks_an_option || word == words.rend() || **std::next(word) == '-') throw;
+    std::rotate(words.rbegin(), word, std::next(word));
+    app.parse(argc, words.data());
+  }
+}
+
 int report(const std::string& error, int status) {
   print_diagnostic("error: " + error);
   return status;
@@ -93,7 +119,7 @@ int dispatch(const Command& program, int argc, const char* const* argv) {
     app.get_formatter()->column_width(36);
     app.set_version_flag("--version", "lamina " LAMINA_VERSION);
     describe(app, program);
-    app.parse(argc, argv);
+    parse(app, argc, argv);
     return run_parsed(app, program, {});
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
