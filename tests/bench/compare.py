@@ -17,7 +17,7 @@ from pathlib import Path
 import models
 from peers import PEERS
 from report import Comparison, chart, tables
-from runners import Lamina, Peer, Runner, Timing, Unavailable
+from runners import Lamina, Peer, Runner, Timing, Unavailable, run
 
 SOURCE = Path(__file__).resolve().parents[2]
 
@@ -39,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
     add("--precision", nargs="+", choices=["int8", "f32"], default=["int8", "f32"])
     add("--threads", nargs="+", type=int, default=[1, 2])
+    add("--avx2", action="store_true", help="hide newer instructions from every runtime")
     add("--seconds", type=float, default=0.9, help="timed for each figure (default: %(default)s)")
     add("--rounds", type=int, default=3, help="that those seconds are spread over")
     add("--cache", type=Path, default=cache, help="for converted models (default: %(default)s)")
@@ -93,8 +94,17 @@ def compare(
     return results
 
 
+def hide_all_but_avx2(cache: Path) -> None:
+    cache.mkdir(parents=True, exist_ok=True)
+    library = cache.resolve() / "only_avx2.so"
+    run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("only_avx2.c"))
+    os.environ["LD_PRELOAD"] = str(library)
+
+
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.avx2:
+        hide_all_but_avx2(arguments.cache)
     runners: list[Runner] = [Lamina(arguments.lamina, arguments.effort, arguments.keep)]
     runners += [Peer(name) for name in arguments.peers]
     results: list[Comparison] = []
@@ -105,7 +115,8 @@ def main() -> int:
             print(f"skipping {name}: {reason}", file=sys.stderr)
             continue
         for precision in arguments.precision:
-            results += compare(model, Path(name).stem, precision, runners, arguments)
+            taking_part = [each for each in runners if each.takes(precision)]
+            results += compare(model, Path(name).stem, precision, taking_part, arguments)
     print(tables(results, runners))
     if arguments.chart:
         arguments.chart.write_text(chart(results, arguments.peers), encoding="utf-8")

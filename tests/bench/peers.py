@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def samples(model: Path, count: int = 4) -> list[Feed]:
     ]
 
 
-def convert_onnxruntime(model: Path, precision: str) -> None:
+def convert_onnxruntime(model: Path, precision: str, is_unsigned: bool = False) -> None:
     if precision == "f32":
         Path("model.onnx").symlink_to(model)
         return
@@ -59,7 +60,8 @@ def convert_onnxruntime(model: Path, precision: str) -> None:
             return next(self.feeds, None)
 
     quantization.quant_pre_process(model, "model.onnx", skip_symbolic_shape=True)
-    quantization.quantize_static("model.onnx", "model.onnx", Reader(), per_channel=True)
+    options = {"activation_type": quantization.QuantType.QUInt8} if is_unsigned else {}
+    quantization.quantize_static("model.onnx", "model.onnx", Reader(), per_channel=True, **options)
 
 
 def load_onnxruntime(runtime: Any, feed: Feed, threads: int) -> Inference:
@@ -198,6 +200,7 @@ class Runtime:
     int8: str  # How its quantized model is made.
     convert: Callable[[Path, str], None]
     load: Callable[[Any, Feed, int], Inference]
+    is_variant: bool = False  # Of another peer's int8.
 
 
 PEERS = {
@@ -207,6 +210,14 @@ PEERS = {
         "quantize_static, per channel",
         convert_onnxruntime,
         load_onnxruntime,
+    ),
+    "onnxruntime-u8": Runtime(
+        "onnxruntime",
+        "onnxruntime",
+        "the same with unsigned activations, which its x86 kernels are made for",
+        partial(convert_onnxruntime, is_unsigned=True),
+        load_onnxruntime,
+        is_variant=True,
     ),
     "openvino": Runtime("openvino", "openvino", "NNCF", convert_openvino, load_openvino),
     "ncnn": Runtime(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from runners import Lamina, Runner, Timing
 
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"]
+COLOURS = ["#56b4e9", "#0072b2", "#e69f00", "#009e73", "#cc79a7"]
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,14 @@ def footprint_table(title: str, group: list[Comparison], names: list[str]) -> st
 
 
 def tables(results: list[Comparison], runners: list[Runner]) -> str:
-    names = [runner.name for runner in runners]
+    def names(group: list[Comparison]) -> list[str]:
+        return [runner.name for runner in runners if runner.takes(group[0].precision)]
+
     groups = by_setting(results)
     parts = [f"{processor()}. In brackets: how many times as fast Lamina is."]
-    parts += [speed_table(title, group, names) for title, group in groups.items()]
+    parts += [speed_table(title, group, names(group)) for title, group in groups.items()]
     parts += [
-        footprint_table(title, group, names)
+        footprint_table(title, group, names(group))
         for title, group in groups.items()
         if group[0].threads == results[0].threads
     ]

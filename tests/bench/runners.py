@@ -36,6 +36,7 @@ class Runner(Protocol):
     name: str
 
     def describe(self) -> str: ...
+    def takes(self, precision: str) -> bool: ...
     def convert(self, model: Path, precision: str, folder: Path) -> Path: ...
     def time(self, file: Path, threads: int, seconds: float) -> Timing: ...
 
@@ -82,6 +83,9 @@ class Lamina:
     def describe(self) -> str:
         return f"{self.isa}, compiled with --effort {self.effort}"
 
+    def takes(self, precision: str) -> bool:
+        return True
+
     def convert(self, model: Path, precision: str, folder: Path) -> Path:
         build = hashlib.sha256(bytes(self.command)).hexdigest()[:8]
         artifact = folder / f"lamina-{build}-{self.effort}-{precision}.lam"
@@ -123,6 +127,9 @@ class Peer:
 
     def describe(self) -> str:
         return f"{self.version or 'not installed'}; int8: {PEERS[self.name].int8}"
+
+    def takes(self, precision: str) -> bool:
+        return precision == "int8" or not PEERS[self.name].is_variant
 
     def convert(self, model: Path, precision: str, folder: Path) -> Path:
         if not self.version:
