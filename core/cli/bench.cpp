@@ -16,8 +16,12 @@ void print_layers(const std::vector<Benchmark::LayerTime>& layers) {
   for (const Benchmark::LayerTime& layer : layers) {
     rows.push_back({layer.name, layer.op, fixed(layer.ms, 4),
                     fixed(total > 0 ? 100 * layer.ms / total : 0, 1)});
+    const bool multiplies = layer.macs > 0 && layer.ms > 0;
+    rows.back().push_back(multiplies ? fixed(static_cast<double>(layer.macs) / layer.ms / 1e6, 1)
+                                     : "");
+    rows.back().push_back(layer.share_of_ceiling > 0 ? fixed(100 * layer.share_of_ceiling, 0) : "");
   }
-  print_table({"layer", "op", ">ms", ">%"}, rows);
+  print_table({"layer", "op", ">ms", ">%", ">GMAC/s", ">% of ceiling"}, rows);
   print("");
 }
 
@@ -47,7 +51,7 @@ Command bench_command() {
           "lamina bench net.lam --threads 1 --layers",
           {{"ARTIFACT", "", "A .lam file", Option::Count::required},
            {"--runs", "N", "By default, as many as take a second"},
-           {"--layers", "", "Also time each layer"},
+           {"--layers", "", "Also time each layer, beside what this CPU can multiply at most"},
            {"-i,--input", "[NAME=]PATH ...", "Real input instead of random values",
             Option::Count::list}},
           run};

@@ -111,7 +111,7 @@ struct Node {
   // The inputs that are present, and the epilogue's operands.
   std::vector<TensorId> reads() const;
   const Attribute* find_attribute(std::string_view wanted) const;
-  // "Conv", "com.acme::Warp"
+  // The type, after its domain if it has one: "com.acme::Warp".
   std::string op() const { return domain.empty() ? type : domain + "::" + type; }
   // node "warp" (com.acme::Warp, opset 1)
   std::string describe() const;

@@ -37,12 +37,12 @@ Array real_values(const Value& value, const Form& form) {
   return reals;
 }
 
-struct Power {
+struct Energies {
   double signal = 0, noise = 0;
 };
 
-Power compare(const Array& expected, const Array& actual) {
-  Power power;
+Energies compare(const Array& expected, const Array& actual) {
+  Energies power;
   if (!actual.data) return power;
   const std::span<const float> wanted = expected.values<float>(), got = actual.values<float>();
   for (size_t i = 0; i < wanted.size(); ++i) {
@@ -87,7 +87,7 @@ std::vector<Array> Judge::results_of(const Graph& graph, const Interpreter& inte
 
 double Judge::error_of(const Graph& graph) const {
   const Interpreter interpreter(graph, job_.registry, Interpreter::Kernels::tuned);
-  std::vector<std::vector<Power>> powers(inputs_.size());
+  std::vector<std::vector<Energies>> powers(inputs_.size());
   parallel_for(std::ssize(inputs_), job_.options.threads, [&](int64_t sample) {
     const std::vector<Array> results = results_of(graph, interpreter, sample);
     for (int i = 0; i < judged_; ++i)
@@ -95,8 +95,8 @@ double Judge::error_of(const Graph& graph) const {
   });
   double error = 0;
   for (int i = 0; i < judged_; ++i) {
-    Power total;
-    for (const std::vector<Power>& sample : powers) {
+    Energies total;
+    for (const std::vector<Energies>& sample : powers) {
       total = {total.signal + sample[i].signal, total.noise + sample[i].noise};
     }
     if (total.signal > 0) error += total.noise / total.signal / judged_;

@@ -33,9 +33,8 @@ double kernel_cycles(const Target& target, const Layer& layer, const Dataflow& f
                            static_cast<double>(round_up(cost.columns, unit.matrix_columns)) / peak;
   const double on_vectors = rows * static_cast<double>(cost.depth) *
                             static_cast<double>(cost.columns) / std::min(lanes, peak);
-  const double work =
-      std::min(on_matrix, on_vectors) + static_cast<double>(cost.operations) / lanes;
-  double cycles = work / unit.efficiency;
+  double cycles = std::min(on_matrix / unit.efficiency, on_vectors / unit.vector_efficiency) +
+                  static_cast<double>(cost.operations) / lanes / unit.vector_efficiency;
   if (on_application_core) {
     double bytes = 0;
     for (const Access& access : flow.passes[pass].accesses) {

@@ -145,6 +145,8 @@ void read_unit(Section& section, ComputeUnit& unit) {
   }
   section.number("vector_bytes", unit.vector_bytes, 0.01, 65536);
   section.number("efficiency", unit.efficiency, 0.001, 1);
+  unit.vector_efficiency = unit.efficiency;
+  section.number("vector_efficiency", unit.vector_efficiency, 0.001, 1);
   section.number("layer_cycles", unit.layer_cycles, 0, 1e9);
   section.number("tile_cycles", unit.tile_cycles, 0, 1e9);
 }
@@ -166,7 +168,8 @@ void read_memories(Section& file, Target& target) {
 }
 
 void read_application_core(Section& file, Target& target) {
-  target.application_core = ComputeUnit{.macs_per_cycle = {4, 8, 4}, .efficiency = 0.25};
+  target.application_core =
+      ComputeUnit{.macs_per_cycle = {4, 8, 4}, .efficiency = 0.25, .vector_efficiency = 0.25};
   const auto found = file.find("application_core");
   if (!found) return;
   if (normalized(found->Scalar()) == "none" || !found->as<bool>(true))

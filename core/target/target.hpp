@@ -15,7 +15,7 @@ struct ComputeUnit {
   std::array<double, 3> macs_per_cycle{4, 16, 8};  // By Precision.
   int64_t matrix_depth = 1, matrix_columns = 1;
   double vector_bytes = 16;
-  double efficiency = 1;
+  double efficiency = 1, vector_efficiency = 1;
   double layer_cycles = 0, tile_cycles = 0;
 };
 

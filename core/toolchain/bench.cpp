@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "core/runtime/model.hpp"
+#include "core/toolchain/ceiling.hpp"
 #include "core/toolchain/data/tensors.hpp"
+#include "core/toolchain/inspect.hpp"
 
 namespace lamina::core {
 namespace {
@@ -42,14 +45,23 @@ std::vector<double> time_runs(Context& context, int64_t runs) {
 }
 
 std::vector<Benchmark::LayerTime> time_layers(Context& context, int64_t runs) {
-  const std::vector<Node>& nodes = context.model().artifact().graph.nodes;
+  const Model& model = context.model();
+  const std::vector<Node>& nodes = model.artifact().graph.nodes;
   std::vector<double> seconds(nodes.size() + 1);
   for (int64_t i = 0; i < runs; ++i) context.run(Recording{.seconds = &seconds});
   std::vector<Benchmark::LayerTime> layers;
-  for (const Node& node : nodes) layers.push_back({node.name, node.op()});
-  layers.push_back({"(inputs and outputs)", "copy"});
-  for (size_t i = 0; i < layers.size(); ++i)
-    layers[i].ms = seconds[i] * 1000 / static_cast<double>(runs);
+  const Inspection inspection = inspect(model.artifact(), model.registry());
+  std::map<Precision, double> ceilings;
+  for (double& total : seconds) total /= static_cast<double>(runs);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const auto [ceiling, is_new] = ceilings.try_emplace(nodes[i].precision);
+    if (is_new) ceiling->second = measure_ceiling(model.isa(), ceiling->first) * context.threads();
+    const int64_t macs = inspection.layers[i].macs;
+    const double possible = ceiling->second * seconds[i];
+    layers.push_back({nodes[i].name, nodes[i].op(), seconds[i] * 1000, macs,
+                      possible > 0 ? static_cast<double>(macs) / possible : 0});
+  }
+  layers.push_back({"(inputs and outputs)", "copy", seconds.back() * 1000});
   return layers;
 }
 
@@ -95,10 +107,13 @@ Json to_json(const Benchmark& benchmark) {
                     {"threads", benchmark.threads},
                     {"runs", benchmark.runs}};
   if (!benchmark.layers.empty()) {
-    json.emplace_back(
-        "layers", Json::list(benchmark.layers, [](const Benchmark::LayerTime& layer) {
-          return Json::Object{{"name", layer.name}, {"op", layer.op}, {"ms", layer.ms}};
-        }));
+    json.emplace_back("layers", Json::list(benchmark.layers, [](const Benchmark::LayerTime& layer) {
+                        return Json::Object{{"name", layer.name},
+                                            {"op", layer.op},
+                                            {"ms", layer.ms},
+                                            {"macs", layer.macs},
+                                            {"share_of_ceiling", layer.share_of_ceiling}};
+                      }));
   }
   return json;
 }

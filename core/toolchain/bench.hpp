@@ -20,6 +20,9 @@ struct Benchmark {
   struct LayerTime {
     std::string name, op;
     double ms = 0;
+    int64_t macs = 0;
+    // Of what the threads' cores can multiply at the layer's precision; 0 if that is unknown.
+    double share_of_ceiling = 0;
   };
 
   // From the caller's input buffer to the caller's output buffer.

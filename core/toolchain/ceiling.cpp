@@ -1,0 +1,88 @@
+#include "core/toolchain/ceiling.hpp"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+namespace lamina::core {
+namespace {
+
+constexpr int64_t rounds = 20'000, sums = 12, attempts = 20;
+
+// A loop that adds `macs` products to each of twelve independent sums, `\r` in its instructions.
+struct Loop {
+  int macs = 0;
+  void (*run)(int64_t count) = nullptr;
+};
+using Loops = std::array<Loop, 3>;  // By Precision.
+
+#define FOR_EACH_SUM(step) "1: .irp r,4,5,6,7,8,9,10,11,12,13,14,15\n" step "\n.endr\n"
+
+#if defined(__x86_64__)
+#define LOOP(step)                                                                                 \
+  [](int64_t count) {                                                                              \
+    asm volatile("vzeroall\n" FOR_EACH_SUM(step) "dec %0; jnz 1b; vzeroupper"                      \
+                 : "+r"(count)                                                                     \
+                 :                                                                                 \
+                 : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", \
+                   "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "cc");                    \
+  }
+
+Loops loops_for(Isa isa) {
+  const Loop fma{8, LOOP("vfmadd231ps %%ymm0, %%ymm1, %%ymm\\r")};
+  switch (isa) {
+    case Isa::avx2:
+      return {fma,
+              {64, LOOP("vpmaddubsw %%ymm0, %%ymm1, %%ymm2; vpmaddubsw %%ymm1, %%ymm0, %%ymm3;"
+                        "vpaddw %%ymm2, %%ymm3, %%ymm2; vpmaddwd %%ymm0, %%ymm2, %%ymm2;"
+                        "vpaddd %%ymm2, %%ymm\\r, %%ymm\\r")},
+              {16, LOOP("vpmaddwd %%ymm0, %%ymm1, %%ymm2; vpaddd %%ymm2, %%ymm\\r, %%ymm\\r")}};
+    case Isa::avxvnni:
+      return {fma,
+              {32, LOOP("%{vex%} vpdpbusd %%ymm0, %%ymm1, %%ymm\\r")},
+              {16, LOOP("%{vex%} vpdpwssd %%ymm0, %%ymm1, %%ymm\\r")}};
+    case Isa::avx512vnni:
+      return {Loop{16, LOOP("vfmadd231ps %%zmm0, %%zmm1, %%zmm\\r")},
+              {64, LOOP("vpdpbusd %%zmm0, %%zmm1, %%zmm\\r")},
+              {32, LOOP("vpdpwssd %%zmm0, %%zmm1, %%zmm\\r")}};
+    default: return {};
+  }
+}
+#elif defined(__aarch64__)
+#define LOOP(step)                                                                                \
+  [](int64_t count) {                                                                             \
+    asm volatile(                                                                                 \
+        ".arch armv8.2-a+dotprod\n movi v0.16b, 0\n" FOR_EACH_SUM(step) "subs %0, %0, 1; b.ne 1b" \
+        : "+r"(count)                                                                             \
+        :                                                                                         \
+        : "v0", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15",     \
+          "cc");                                                                                  \
+  }
+
+Loops loops_for(Isa isa) {
+  if (!has_neon(isa)) return {};
+  const Loop shorts{4, LOOP("smlal v\\r\\().4s, v0.4h, v0.4h")};
+  const Loop bytes{16, LOOP("sdot v\\r\\().4s, v0.16b, v0.16b")};
+  return {Loop{4, LOOP("fmla v\\r\\().4s, v0.4s, v0.4s")}, isa == Isa::neondot ? bytes : shorts,
+          shorts};
+}
+#else
+Loops loops_for(Isa) { return {}; }
+#endif
+
+}  // namespace
+
+double measure_ceiling(Isa isa, Precision precision) {
+  using Clock = std::chrono::steady_clock;
+  const Loop loop = loops_for(isa)[static_cast<int>(precision)];
+  double best = 0;
+  for (int attempt = 0; attempt < attempts && loop.run != nullptr; ++attempt) {
+    const Clock::time_point start = Clock::now();
+    loop.run(rounds);
+    const std::chrono::duration<double> seconds = Clock::now() - start;
+    best = std::max(best, static_cast<double>(rounds * sums * loop.macs) / seconds.count());
+  }
+  return best;
+}
+
+}  // namespace lamina::core
