@@ -3,46 +3,50 @@
 import hashlib
 import json
 import os
-import shlex
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+INCLUDED = (ROOT, ROOT / "sdk/include", ROOT / "plugins", ROOT / "tests")
 
 
 def flags_outside_build(source: Path) -> list[str]:
     """For templates, examples and the kernels of another architecture."""
     flags = ["-std=c11" if source.suffix == ".c" else "-std=c++20"]
-    flags += [f"-I{folder}" for folder in (ROOT, ROOT / "sdk/include", ROOT / "plugins")]
+    flags += [f"-I{folder}" for folder in INCLUDED]
     flags += ["-isystem", "/usr/include/eigen3"]
     if source.stem.endswith(("_neon", "_neondot")):
         flags += ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod"]
     return flags
 
 
+def text_behind(source: Path) -> bytes:
+    """Of the source and of every header of ours that it reaches."""
+    files = [source]
+    for file in files:
+        for name in re.findall(r'#\s*include\s*["<](.+?)[">]', file.read_text()):
+            found = [(folder / name).resolve() for folder in (file.parent, *INCLUDED)]
+            files += [path for path in found if path.is_file() and path not in files]
+    return b"".join(file.read_bytes() for file in files)
+
+
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     entries = json.loads((build / "compile_commands.json").read_text())
-    compiled = {Path(entry["file"]): entry for entry in entries}
-    passed = build / "tidy-passed"
-    passed.mkdir(exist_ok=True)
+    compiled = {Path(entry["file"]) for entry in entries}
+    passed = ROOT / ".cache" / "tidy-passed"
+    passed.mkdir(parents=True, exist_ok=True)
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     files = [ROOT / name for name in listed]
-    # A change to any header checks everything again: that is rare enough, and cannot miss one.
-    shared = hashlib.sha256((ROOT / ".clang-tidy").read_bytes())
-    for header in (path for path in files if path.suffix in (".h", ".hpp")):
-        shared.update(header.read_bytes())
+    settings = (ROOT / ".clang-tidy").read_bytes() + Path(__file__).read_bytes()
 
     def passes(source: Path) -> bool:
-        command = ["clang-tidy", "--quiet", "--extra-arg=-w", str(source)]
-        command += (
-            ["-p", str(build)] if source in compiled else ["--", *flags_outside_build(source)]
-        )
-        key = shared.copy()
-        key.update(shlex.join(command).encode() + source.read_bytes())
-        stamp = passed / key.hexdigest()
+        flags = ["-p", str(build)] if source in compiled else ["--", *flags_outside_build(source)]
+        command = ["clang-tidy", "--quiet", "--extra-arg=-w", str(source), *flags]
+        stamp = passed / hashlib.sha256(settings + text_behind(source)).hexdigest()
         if stamp.exists():
             return True
         result = subprocess.run(command, capture_output=True, text=True)

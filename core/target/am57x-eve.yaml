@@ -2,8 +2,10 @@ name: am57x-eve
 description: TI AM57x, one Embedded Vision Engine
 clock_mhz: 650
 macs_per_cycle: {int8: 16, int16: 16, f32: 0.1}
+matrix: {depth: 2, columns: 8}
 vector_bytes: 8
-efficiency: 0.4
+efficiency: 0.5
+vector_efficiency: 0.08
 layer_cycles: 20000
 tile_cycles: 1000
 memories:
@@ -13,5 +15,5 @@ dma: {channels: 2, dimensions: 3, setup_cycles: 100}
 application_core:  # Cortex-A15
   clock_mhz: 1500
   macs_per_cycle: {int8: 4, int16: 2, f32: 2}
-assumed: [macs_per_cycle.int16, macs_per_cycle.f32, vector_bytes, efficiency, layer_cycles,
-          tile_cycles, memories, dma, application_core]
+assumed: [macs_per_cycle.int16, macs_per_cycle.f32, matrix, vector_bytes, efficiency,
+          vector_efficiency, layer_cycles, tile_cycles, memories, dma, application_core]

@@ -4,8 +4,9 @@ clock_mhz: 1000
 macs_per_cycle: {int8: 4096, int16: 1024, f32: 16}
 matrix: {depth: 64, columns: 64}
 vector_bytes: 64
-efficiency: 0.4
-layer_cycles: 20000
+efficiency: 0.33
+vector_efficiency: 0.8
+layer_cycles: 30000
 tile_cycles: 300
 memories:
   - {name: l2, size: 448KiB, bytes_per_cycle: 64}
@@ -15,5 +16,5 @@ dma: {channels: 8, dimensions: 4, setup_cycles: 100}
 application_core:  # Cortex-A72
   clock_mhz: 2000
   macs_per_cycle: {int8: 8, int16: 4, f32: 4}
-assumed: [macs_per_cycle.f32, efficiency, layer_cycles, tile_cycles, l3.bytes_per_cycle,
-          ddr.size, dma.channels, dma.setup_cycles, application_core]
+assumed: [macs_per_cycle.f32, efficiency, vector_efficiency, layer_cycles, tile_cycles,
+          l3.bytes_per_cycle, ddr.size, dma.channels, dma.setup_cycles, application_core]
