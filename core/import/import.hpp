@@ -31,4 +31,8 @@ Graph pin_quantization(Graph graph);
 // can be cut away, or be reported together with all else. This text attribute then says why.
 inline constexpr std::string_view refusal_attribute = "lamina.refusal";
 
+// Marks a refused node that is spared if its first input turns out to be a constant. Its outputs
+// are then the first half of its other inputs if that is true, and else the second.
+inline constexpr std::string_view choice_attribute = "lamina.choice";
+
 }  // namespace lamina::core

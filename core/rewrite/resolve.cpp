@@ -45,45 +45,63 @@ void check_not_refused(const Node& node) {
   if (reasons != nullptr && !reasons->empty()) fail(node.describe(), ": ", reasons->front());
 }
 
-// An unknown operator is listed once, however many nodes have it.
-class ProblemList {
- public:
-  explicit ProblemList(std::string model) : model_(std::move(model)) {}
+struct Fault {
+  std::string node, problem;
+  bool is_unknown_operator = false;
+};
 
-  void add(std::string problem) { list_.push_back(std::move(problem)); }
+std::string plugin_hint(const Node& node, const std::string& model) {
+  std::string folder = node.type;
+  for (char& c : folder) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
+  return text("\nstart one with: lamina plugin new ", shell_word(node.type), " --from ",
+              model == unnamed_model ? "MODEL" : shell_word(model), " -o ", shell_word(folder));
+}
 
-  void add_unknown(const Node& node, const UnknownOperator& error) {
-    const auto [entry, is_new] = unknown_.try_emplace(node.op(), Unknown{list_.size()});
-    if (!is_new) {
-      ++entry->second.others;
-      return;
-    }
-    std::string folder = node.type;
-    for (char& c : folder) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
-    add(text(error.what(), "\nstart one with: lamina plugin new ", shell_word(node.type),
-             " --from ", model_ == unnamed_model ? "MODEL" : shell_word(model_), " -o ",
-             shell_word(folder)));
-  }
-
-  std::vector<std::string> finish() {
-    for (const auto& [op, unknown] : unknown_) {
-      if (unknown.others == 0) continue;
-      std::string& problem = list_[unknown.place];
-      problem.insert(problem.find('\n'), text(", here or in ", unknown.others, " more ",
-                                              unknown.others == 1 ? "node" : "nodes"));
-    }
-    return std::move(list_);
-  }
-
- private:
+// Leaves out those of branches not taken. An unknown operator is listed once for all its nodes.
+void list_faults(const std::vector<Fault>& faults, const std::string& model,
+                 Resolution& resolution) {
   struct Unknown {
     size_t place;
     int64_t others = 0;
   };
-  std::string model_;
-  std::vector<std::string> list_;
-  std::map<std::string, Unknown> unknown_;
-};
+  std::vector<std::string>& list = resolution.problems;
+  std::map<std::string_view, const Node*> nodes;
+  for (const Node& node : resolution.graph.nodes) nodes[node.name] = &node;
+  std::map<std::string, Unknown> unknown;
+  for (const Fault& fault : faults) {
+    const auto found = nodes.find(fault.node);
+    if (found == nodes.end()) continue;
+    const Node& node = *found->second;
+    if (!fault.is_unknown_operator) {
+      list.push_back(fault.problem);
+    } else if (unknown.try_emplace(node.op(), Unknown{list.size()}).second) {
+      list.push_back(fault.problem + plugin_hint(node, model));
+    } else {
+      ++unknown[node.op()].others;
+    }
+  }
+  for (const auto& [op, first] : unknown) {
+    if (first.others == 0) continue;
+    std::string& problem = list[first.place];
+    problem.insert(problem.find('\n'), text(", here or in ", first.others, " more ",
+                                            first.others == 1 ? "node" : "nodes"));
+  }
+}
+
+// Replaces a node that has choice_attribute by the inputs that it picks, if that is known.
+bool choose(const Node& original, const Node& node, WorkingGraph& work,
+            std::vector<bool>& is_blocked) {
+  const Tensor& condition = work.graph[node.inputs[0]];
+  if (!condition.is_constant() || condition.shape.product() != 1) return false;
+  const size_t first = condition.values().to_vector<float>()[0] != 0 ? 1 : 1 + node.outputs.size();
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    is_blocked[node.outputs[i]] = is_blocked[original.inputs[first + i]];
+    work.replace(node.outputs[i], node.inputs[first + i]);
+  }
+  work.count_reads(node, -1);
+  work.release(node.reads());
+  return true;
+}
 
 }  // namespace
 
@@ -91,13 +109,14 @@ Resolution try_resolve(Graph graph, const Registry& registry, const std::string&
   std::vector<Node> pending;
   WorkingGraph work(prune(std::move(graph)), pending);
   Resolver resolver(work, registry);
-  ProblemList problems(model);
+  std::vector<std::string> problems;
+  std::vector<Fault> faults;
   // Behind a fault, nothing can be said of a node but whether its operator is known.
   std::vector<bool> is_blocked(work.graph.tensors.size());
   for (const Input& input : work.graph.inputs) {
     const std::string problem = input_problem(input, work.graph[input.tensor]);
     is_blocked[input.tensor] = !problem.empty();
-    if (!problem.empty()) problems.add(problem);
+    if (!problem.empty()) problems.push_back(problem);
   }
 
   for (const Node& original : pending) {
@@ -110,19 +129,21 @@ Resolution try_resolve(Graph graph, const Registry& registry, const std::string&
     // Inputs that have come to be one tensor are one read.
     work.count_reads(original, -1);
     work.count_reads(node, 1);
+    const bool is_choice = node.find_attribute(choice_attribute) != nullptr;
+    if (is_choice && choose(original, node, work, is_blocked)) continue;
     try {
-      check_not_refused(node);
+      if (!is_choice || !is_blocked[original.inputs[0]]) check_not_refused(node);
       if (!blocked) {
         resolver.settle(node);
         continue;
       }
-      if (!resolver.is_known(node)) registry.create(work.graph, node);
+      if (!is_choice && !resolver.is_known(node)) registry.create(work.graph, node);
     } catch (const UnknownOperator& error) {
-      problems.add_unknown(node, error);
+      faults.push_back({node.name, error.what(), true});
     } catch (const std::exception& error) {
       const std::string problem = error.what();
-      problems.add(problem.starts_with(node.describe()) ? problem
-                                                        : text(node.describe(), ": ", problem));
+      const bool names_it = problem.starts_with(node.describe());
+      faults.push_back({node.name, names_it ? problem : text(node.describe(), ": ", problem)});
     }
     for (const TensorId id : node.outputs) {
       if (id == no_tensor) continue;
@@ -131,7 +152,9 @@ Resolution try_resolve(Graph graph, const Registry& registry, const std::string&
     }
     work.append(std::move(node));
   }
-  return {work.finish(), problems.finish()};
+  Resolution resolution{work.finish(), std::move(problems)};
+  list_faults(faults, model, resolution);
+  return resolution;
 }
 
 Graph resolve(Graph graph, const Registry& registry, const std::string& model) {

@@ -154,6 +154,8 @@ constexpr Definition reciprocal = exactly(
 constexpr Definition sqrt = exactly("Sqrt", plain<std::sqrt>, nullptr, positive);
 
 constexpr Definition log = from_libm<std::log>("Log", positive);
+constexpr Definition log1p = from_libm<std::log1p>("Log1p", positive);
+constexpr Definition expm1 = from_libm<std::expm1>("Expm1");
 constexpr Definition sin = from_libm<std::sin>("Sin");
 constexpr Definition cos = from_libm<std::cos>("Cos");
 constexpr Definition tan = from_libm<std::tan>("Tan");
@@ -188,8 +190,8 @@ LAMINA_REGISTER(Layer<op::leaky_relu>, Layer<op::hard_sigmoid>, Layer<op::hard_s
                 Layer<op::softplus>, Layer<op::thresholded_relu>, Layer<op::softsign>,
                 Layer<op::abs>, Layer<op::neg>, Layer<op::sign>, Layer<op::floor>, Layer<op::ceil>,
                 Layer<op::round>, Layer<op::reciprocal>, Layer<op::sqrt>, Layer<op::log>,
-                Layer<op::sin>, Layer<op::cos>, Layer<op::tan>, Layer<op::asin>, Layer<op::acos>,
-                Layer<op::atan>, Layer<op::sinh>, Layer<op::cosh>, Layer<op::asinh>,
-                Layer<op::acosh>, Layer<op::atanh>)
+                Layer<op::log1p>, Layer<op::expm1>, Layer<op::sin>, Layer<op::cos>, Layer<op::tan>,
+                Layer<op::asin>, Layer<op::acos>, Layer<op::atan>, Layer<op::sinh>, Layer<op::cosh>,
+                Layer<op::asinh>, Layer<op::acosh>, Layer<op::atanh>)
 
 }  // namespace lamina::activation

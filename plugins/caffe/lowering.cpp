@@ -3,7 +3,6 @@
 namespace lamina::caffe {
 namespace {
 
-constexpr int onnx_opset = 19;
 constexpr int64_t most_made_up_values = int64_t{1} << 28;
 
 // Old files give every blob four axes.
@@ -100,26 +99,8 @@ Filler Layer::filler(const std::string& name, float fallback) const {
   return {attribute((name + ".value").c_str(), fallback)};
 }
 
-Tensor Layer::add(const char* type, std::vector<Tensor> inputs, std::vector<Attribute> attributes) {
-  return graph_.add({"", type, onnx_opset, std::move(inputs), std::move(attributes)});
-}
-
-Tensor Layer::apply(const char* type, const Tensor& x, float operand) {
-  return add(type, {x, filled({}, operand)});
-}
-
-Tensor Layer::reshape(const Tensor& x, const Dims& shape) {
-  return x.shape() == shape ? x : add("Reshape", {x, ints(shape)});
-}
-
-Tensor Layer::constant(const Dims& shape, const std::vector<float>& values) {
-  return graph_.constant(shape, values);
-}
-
 Tensor Layer::filled(const Dims& shape, float value) {
   return constant(shape, made_up(shape, value));
 }
-
-Tensor Layer::ints(const Dims& values) { return graph_.constant(values); }
 
 }  // namespace lamina::caffe

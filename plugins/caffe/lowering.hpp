@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <optional>
 
+#include "common/node_writer.hpp"
 #include "lamina/plugin.hpp"
 
 namespace lamina::caffe {
@@ -23,9 +24,9 @@ struct Filler {
 };
 
 // One layer, and the means to add nodes in its place.
-class Layer : public Node {
+class Layer : public NodeWriter {
  public:
-  Layer(const Node& node, Editor& graph) : Node(node), graph_(graph) {}
+  using NodeWriter::NodeWriter;
 
   // Its parameter, which must be from `least` to largest_size.
   int64_t size(const char* name, std::optional<int64_t> fallback, int64_t least = 1) const;
@@ -40,17 +41,7 @@ class Layer : public Node {
   // The value of the constant filler of that name.
   Filler filler(const std::string& name, float fallback) const;
 
-  Tensor add(const char* type, std::vector<Tensor> inputs, std::vector<Attribute> attributes = {});
-  // As add(), with a scalar second operand.
-  Tensor apply(const char* type, const Tensor& x, float operand);
-  Tensor reshape(const Tensor& x, const Dims& shape);
-  Tensor constant(const Dims& shape, const std::vector<float>& values);
   Tensor filled(const Dims& shape, float value);
-  Tensor ints(const Dims& values);
-  Editor& graph() { return graph_; }
-
- private:
-  Editor& graph_;
 };
 
 template <size_t N>

@@ -31,7 +31,7 @@ class Arithmetic : public Broadcasting {
   // A divisor that rounds to zero would ruin the result, so it stays a float, as a slope does.
   [[gnu::noinline]] void quantization(Roles& roles) const {
     if (!is_real() || node_.input_count() != 2 || is_mask(node_.input(0)) ||
-        is_mask(node_.input(1)) || (keeps_floats() && !node_.input(1).is_constant())) {
+        is_mask(node_.input(1)) || (keeps_floats() && node_.input(0).is_constant())) {
       roles.stay_f32();
       return;
     }

@@ -115,7 +115,8 @@ struct Gemm {
   };
 
   static Product::Options options(const Node& node) {
-    for (const int input : {0, 1}) {
+    constexpr int first_opset_with_batches = 29;
+    for (int input = node.opset() < first_opset_with_batches ? 0 : 1; input < 2; ++input) {
       require(node.input(input).rank() == 2, "input ", input, " must be a matrix, but it is ",
               node.input(input).shape());
     }

@@ -17,6 +17,13 @@ struct Exponentials {
   const int32_t* table;  // For uint8: e^(-i * step), for the 256 distances from the maximum.
 };
 
+struct MaskedRows {
+  float zero_point, step;  // Of the input.
+  float output_step;
+  Limits limits;
+  float* row;  // Scratch.
+};
+
 // Each takes a plane with a row per point. Sums are of the type SumOf the plane's.
 struct Kernels {
   void (*add_rows)(Area area, Plane x, void* sums, void* squares);
@@ -29,6 +36,7 @@ struct Kernels {
   // e^(x - centre) * gain
   void (*scale_exponentials)(Exponentials how, const Factors& factors, Limits limits, Area area,
                              Plane y, Plane x);
+  void (*masked_softmax)(const MaskedRows& how, Area area, Plane y, Plane x, Plane mask);
 
   static const Kernels portable, avx2, avx512;
 };

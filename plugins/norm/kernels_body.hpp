@@ -139,8 +139,38 @@ void scale_exponentials(Exponentials how, const Factors& factors, Limits limits,
   });
 }
 
+template <class T>
+void masked_softmax_row(MaskedRows how, Area area, Plane y, Plane x, Plane mask) {
+  const Plane row{how.row, DType::f32, 0, 1};
+  const auto masked = [=](Floats v, Floats m) { return (v - how.zero_point) * how.step + m; };
+  map<float, T, float>(area, {}, masked, row, x, mask);
+  float maximum = std::numeric_limits<float>::lowest();
+  raise_maxima(area, row, &maximum);
+  map<float, float>(
+      area, {}, [=](Floats v) { return exponential_below<T>(v, maximum, 1); }, row, row);
+  std::conditional_t<std::is_integral_v<T>, Vector<int64_t>, Floats> partial{};
+  for_each_vector(how.row, 1, area.columns, [&](Floats e) {
+    partial += __builtin_convertvector(greater(e, Floats{}), decltype(partial));
+  });
+  SumOf<T> sum = 0;
+  for (int i = 0; i < lanes; ++i) sum += partial[i];
+  const auto gain =
+      static_cast<float>(sum == 0 ? 0 : 1 / static_cast<double>(sum) / how.output_step);
+  map<T, float>(
+      area, how.limits, [=](Floats e) { return e * gain; }, y, row);
+}
+
+void masked_softmax(const MaskedRows& how, Area area, Plane y, Plane x, Plane mask) {
+  visit_activation(x.dtype, [&]<class T>(T) {
+    for (int64_t r = 0; r < area.rows; ++r) {
+      masked_softmax_row<T>(how, one_row(area), y.from(r, 0), x.from(r, 0), mask.from(r, 0));
+    }
+  });
+}
+
 constexpr Kernels compiled{
-    add_rows<true>, scale, scale_and_weigh, raise_maxima, add_exponentials, scale_exponentials};
+    add_rows<true>,     scale,         scale_and_weigh, raise_maxima, add_exponentials,
+    scale_exponentials, masked_softmax};
 
 }  // namespace
 }  // namespace lamina::norm

@@ -5,20 +5,10 @@
 
 #include "common/batches.hpp"
 #include "lamina/plugin.hpp"
+#include "norm/patterns.hpp"
 
 namespace lamina::norm {
 namespace {
-
-std::optional<float> scalar_of(const Tensor& tensor) {
-  if (!tensor.is_constant() || tensor.count() != 1) return std::nullopt;
-  return tensor.floats()[0];
-}
-
-// The node of that type which makes a tensor for its one reader, or an empty one.
-Node made_by(const char* type, const Tensor& tensor, const Editor& graph) {
-  const Node node = tensor ? graph.producer(tensor) : Node();
-  return node.is(type) && !graph.is_shared(tensor) ? node : Node();
-}
 
 // Exporters put casts around the parts that must not run in f16. Here those change nothing.
 Tensor before_cast(const Tensor& tensor, const Editor& graph) {

@@ -26,7 +26,14 @@ struct Arithmetic {
     return static_cast<Accumulator>(fold == Fold::max ? Limits::lowest() : Limits::max());
   }
 
-  static Accumulator step(Accumulator sum, T value) {
+  static Accumulator step(Accumulator sum, T stored, int32_t zero_point) {
+    constexpr bool is_centred = sizeof(T) < 4 && (fold == Fold::sum_square || fold == Fold::l1);
+    const auto value = [&] {
+      if constexpr (is_centred)
+        return stored - zero_point;
+      else
+        return stored;
+    }();
     const auto term = static_cast<Accumulator>(value);
     if constexpr (selects) {
       return (fold == Fold::max ? term > sum : term < sum) || term != term ? term : sum;
@@ -45,16 +52,17 @@ struct Arithmetic {
     std::fill_n(static_cast<Accumulator*>(accumulators), count, identity());
   }
 
-  static void add(const void* from, int64_t x_stride, void* into, int64_t stride, int64_t count) {
+  static void add(const void* from, int64_t x_stride, int32_t zero_point, void* into,
+                  int64_t stride, int64_t count) {
     const T* __restrict x = static_cast<const T*>(from);
     Accumulator* __restrict sums = static_cast<Accumulator*>(into);
     if (stride == 0) {
       Accumulator sum = *sums;
-      for (int64_t i = 0; i < count; ++i) sum = step(sum, x[i * x_stride]);
+      for (int64_t i = 0; i < count; ++i) sum = step(sum, x[i * x_stride], zero_point);
       *sums = sum;
     } else {
       for (int64_t i = 0; i < count; ++i)
-        sums[i * stride] = step(sums[i * stride], x[i * x_stride]);
+        sums[i * stride] = step(sums[i * stride], x[i * x_stride], zero_point);
     }
   }
 };
@@ -79,11 +87,14 @@ template <class T, Fold fold>
 void requantize(const Node& node, int64_t terms, const void* from, void* to, int64_t stride,
                 int64_t count) {
   const Grid<T> in(node.input(0)), out(node.output());
-  const float multiplier = in.scale / out.scale;
+  const float multiplier = (fold == Fold::sum_square ? in.scale * in.scale : in.scale) / out.scale;
+  const int64_t excess = fold == Fold::sum || fold == Fold::mean ? terms * in.zero_point : 0;
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t sum = static_cast<const int64_t*>(from)[i] - terms * in.zero_point;
+    const int64_t sum = static_cast<const int64_t*>(from)[i] - excess;
     static_cast<T*>(to)[i * stride] =
-        fold == Fold::mean ? out.average(sum, terms, multiplier) : out.requantize(sum, multiplier);
+        fold == Fold::mean ? out.average(sum, terms, multiplier)
+        : fold == Fold::l2 ? out.round(std::sqrt(static_cast<float>(sum)) * multiplier)
+                           : out.requantize(sum, multiplier);
   }
 }
 
@@ -94,18 +105,29 @@ Folder folder_of() {
   return {dtype_of<Accumulator>(), Rows::start, Rows::add, finish<T, Accumulator, ending>};
 }
 
+template <class T, Fold fold, Fold ending = fold>
+Folder requantizing() {
+  using Rows = Arithmetic<T, fold>;
+  return {dtype_of<typename Rows::Accumulator>(), Rows::start, Rows::add, requantize<T, ending>};
+}
+
 template <class T>
 Folder quantized_sum(Fold fold) {
-  Folder folder = folder_of<T, Fold::sum>();
-  folder.finish = fold == Fold::mean ? requantize<T, Fold::mean> : requantize<T, Fold::sum>;
-  return folder;
+  switch (fold) {
+    case Fold::sum: return requantizing<T, Fold::sum>();
+    case Fold::mean: return requantizing<T, Fold::sum, Fold::mean>();
+    case Fold::l1: return requantizing<T, Fold::l1>();
+    case Fold::l2: return requantizing<T, Fold::sum_square, Fold::l2>();
+    case Fold::sum_square: return requantizing<T, Fold::sum_square>();
+    default: refuse("a product cannot be quantized");
+  }
 }
 
 }  // namespace
 
 Folder folder_for(Fold fold, const Node& node) {
   const DType dtype = node.input(0).dtype();
-  if (node.is_quantized() && (fold == Fold::sum || fold == Fold::mean)) {
+  if (node.is_quantized() && fold != Fold::max && fold != Fold::min) {
     require(dtype == DType::u8 || dtype == DType::i16, "a quantized input cannot be ", dtype);
     require(node.output().dtype() == dtype, "the output must be ", dtype);
     return dtype == DType::u8 ? quantized_sum<uint8_t>(fold) : quantized_sum<int16_t>(fold);

@@ -55,12 +55,14 @@ class Reduction {
     const Dims strides = dense_strides(points);
     std::copy(strides.begin(), strides.end(), spread.stride);
     for (const int64_t axis : reduced_.axes) spread.stride[axis] = 0;
+    const int32_t zero_point = node_.input(0).zero_point();
     const LoopNest<2> nest({&x, &spread});
     const int64_t width = size_of(DType{x.dtype}), sum_width = size_of(folder_.accumulator);
     for_each_index(nest.extent.slice(0, nest.extent.size() - 1), [&](const Dims& row) {
       folder_.add(static_cast<const std::byte*>(x.data) + dot(row, nest.strides[0].begin()) * width,
-                  nest.strides[0].back(), sums + dot(row, nest.strides[1].begin()) * sum_width,
-                  nest.strides[1].back(), nest.extent.back());
+                  nest.strides[0].back(), zero_point,
+                  sums + dot(row, nest.strides[1].begin()) * sum_width, nest.strides[1].back(),
+                  nest.extent.back());
     });
   }
 
@@ -133,8 +135,9 @@ struct ToGlobalPool {
 }  // namespace
 
 LAMINA_REGISTER(QuantizableReduce<Fold::sum>, QuantizableReduce<Fold::mean>,
-                QuantizableReduce<Fold::max>, QuantizableReduce<Fold::min>, Reduce<Fold::l1>,
-                Reduce<Fold::l2>, Reduce<Fold::sum_square>, Reduce<Fold::product>,
+                QuantizableReduce<Fold::max>, QuantizableReduce<Fold::min>,
+                QuantizableReduce<Fold::l1>, QuantizableReduce<Fold::l2>,
+                QuantizableReduce<Fold::sum_square>, Reduce<Fold::product>,
                 ToGlobalPool<Fold::mean>, ToGlobalPool<Fold::max>)
 
 }  // namespace lamina

@@ -162,6 +162,56 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
     np.testing.assert_array_equal(run(path, X, "--output", "r")[0], np.maximum(X, 0))
 
 
+def test_an_if_that_shapes_decide_leaves_one_branch(tmp_path):
+    """As PyTorch writes squeeze(0) for an open batch. The other branch could not be compiled."""
+    path = save(
+        parse("""g (float[N,3] x) => (float y) <int64[1] zero = {0}, int64[1] one = {1}> {
+        n = Shape<end = 1>(x)
+        single = Equal(n, one)
+        y = If(single) <
+            then_branch = a () => (float t) { t = Squeeze(x, zero) },
+            else_branch = b () => (float t) <float[3] w = {1, 2, 3}> {
+                many = Not(single)
+                t = If(many) <then_branch = c () => (float u) { u = Mul(x, w) },
+                              else_branch = d () => (float u) { u = local.Warp(x) }>
+            }>
+    }"""),
+        tmp_path,
+    )
+    np.testing.assert_array_equal(run(path, X[:1])[0], X[0], strict=True)
+    np.testing.assert_array_equal(run(path, X, "--shape", "2x3")[0], X * [1, 2, 3])
+
+
+def test_a_fault_in_the_branch_taken_is_reported(tmp_path):
+    model = parse("""g (float[2,3] x) => (float y) <bool c = {1}> { y = local.Pick(c, x) }
+    <domain: "local", opset_import: ["": 17, "local": 1]>
+    Pick (c, x) => (y) {
+        y = If(c) <then_branch = a () => (float t) { t = local.Warp(x) },
+                   else_branch = b () => (float t) { t = local.Weft(x) }>
+    }""")
+    text = message(save(model, tmp_path))
+    assert "1 problem" in text and "local::Warp" in text
+
+
+def test_members_of_a_split_sequence(tmp_path):
+    model = parse("""g (float[2,3] x) => (float a, float b, float c)
+        <int64 first = {0}, int64 last = {-1}, int64 two = {2}, int64[2] sizes = {1, 2}> {
+        rows = SplitToSequence<keepdims = 0>(x)
+        chunks = SplitToSequence<axis = -1>(x, two)
+        parts = SplitToSequence<axis = 1>(x, sizes)
+        a = SequenceAt(rows, first)
+        b = SequenceAt(chunks, last)
+        c = SequenceAt(parts, last)
+    }""")
+    for got, wanted in zip(run(save(model, tmp_path), X), [X[0], X[:, 2:], X[:, 1:]], strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def test_a_size_that_the_data_decide_is_refused(tmp_path):
+    model = parse("g (float[2,3] x) => (int64 y) { y = NonZero(x) }")
+    assert "the data decide the size" in message(save(model, tmp_path))
+
+
 def floats(dims, count):
     return adding(TensorProto(name="w", data_type=1, dims=dims, raw_data=bytes(4 * count)))
 

@@ -1,6 +1,7 @@
 """Models that come quantized keep their scales, and run in integers."""
 
 import numpy as np
+import onnx
 import pytest
 from onnxruntime import quantization
 
@@ -48,6 +49,34 @@ def test_what_onnxruntime_quantized(tmp_path, form, activations, per_channel):
     # The quantizer left out Relu and Clip, for saturation to do.
     in_f32 = compile_model(quantized, tmp_path / "f32.lam", "--precision", "f32")
     assert snr(run_onnxruntime(model, samples)[0], run_model(in_f32, samples)[0]) > 30
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamically_quantized_model_becomes_a_float_one(tmp_path, per_channel):
+    net = Net()
+    y = net.add("Relu", net.conv(net.input("x", [1, 3, 8, 8]), 3, 6, 3))
+    y = net.add("Reshape", y, np.int64([12, 1, 18]))
+    gates = [net.random(2, 20, depth, deviation=0.3) for depth in (18, 5)]
+    y = net.add("LSTM", y, *gates, net.random(2, 40), hidden_size=5, direction="bidirectional")
+    y = net.add("MatMul", y, net.random(5, 7))
+    y = net.add("MatMul", net.add("Transpose", y, perm=[0, 1, 3, 2]), y)
+    model, quantized = net.save(tmp_path / "float.onnx", y), tmp_path / "dynamic.onnx"
+    quantization.quantize_dynamic(
+        model,
+        quantized,
+        per_channel=per_channel,
+        weight_type=quantization.QuantType.QUInt8,
+        extra_options={"MatMulConstBOnly": False},
+    )
+    kinds = {node.op_type for node in onnx.load(quantized).graph.node}
+    assert {"ConvInteger", "MatMulInteger", "DynamicQuantizeLSTM"} <= kinds
+
+    x = net.random(8, 3, 8, 8)
+    (expected,) = run_onnxruntime(model, x)
+    (restored,) = run_model(compile_model(quantized, tmp_path / "f32.lam"), x)
+    assert snr(expected, restored) > snr(expected, run_onnxruntime(quantized, x)[0]) > 25
+    artifact = compile_model(quantized, tmp_path / "int8.lam", calib=x)
+    assert snr(expected, run_model(artifact, x)[0]) > 25
 
 
 def pair(net, x, scale, zero_point):

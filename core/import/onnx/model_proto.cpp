@@ -57,7 +57,7 @@ FunctionProto parse_function(std::string_view bytes) {
       case 1: function.name = field.bytes(); break;
       case 4: function.inputs.push_back(field.bytes()); break;
       case 5: function.outputs.push_back(field.bytes()); break;
-      case 7: function.nodes.push_back(parse_node(field.bytes())); break;
+      case 7: append_with_branches(parse_node(field.bytes()), function.nodes, 0); break;
       case 9: parse_opset(field.bytes(), opsets); break;
       case 10: function.domain = plain_domain(field.bytes()); break;
       case 11: function.defaults.push_back(parse_attribute(field.bytes())); break;
@@ -91,10 +91,12 @@ ValueInfoProto parse_value_info(std::string_view bytes) {
   return value;
 }
 
-void parse_graph(std::string_view bytes, ModelProto& model) {
+}  // namespace
+
+void parse_graph(std::string_view bytes, ModelProto& model, int depth) {
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
-      case 1: model.nodes.push_back(parse_node(field.bytes())); break;
+      case 1: append_with_branches(parse_node(field.bytes()), model.nodes, depth); break;
       case 5: model.initializers.push_back(field.bytes()); break;
       case 11: model.inputs.push_back(parse_value_info(field.bytes())); break;
       case 12: model.outputs.push_back(bytes_of_field(field.bytes(), 1)); break;
@@ -102,8 +104,6 @@ void parse_graph(std::string_view bytes, ModelProto& model) {
     }
   }
 }
-
-}  // namespace
 
 std::string_view bytes_of_field(std::string_view message, uint32_t number) {
   std::string_view found;
@@ -122,7 +122,7 @@ ModelProto parse_model(std::string_view bytes) {
     switch (field.number()) {
       case 1: ir_version = field.integer(); break;
       case 7:
-        parse_graph(field.bytes(), model);
+        parse_graph(field.bytes(), model, 0);
         has_graph = true;
         break;
       case 8: parse_opset(field.bytes(), opsets); break;
@@ -139,6 +139,7 @@ ModelProto parse_model(std::string_view bytes) {
 
 AttributeValue attribute_value(const AttributeProto& attribute) {
   using Kind = AttributeValue::Kind;
+  if (attribute.is_bare_tensor) return {Kind::tensor, {}, attribute.bytes};
   constexpr int64_t float_type = 1, int_type = 2, string_type = 3, floats_type = 6,
                     strings_type = 8;
   AttributeValue value;

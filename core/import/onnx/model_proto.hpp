@@ -15,8 +15,9 @@ using Opsets = std::map<std::string_view, int>;  // By domain; ONNX's own is "".
 
 struct AttributeProto {
   std::string_view name;
-  std::string_view reference;  // In a function: the caller's attribute that this one stands for.
-  std::string_view bytes;      // The whole message, for attribute_value().
+  std::string_view reference;   // In a function: the caller's attribute that this one stands for.
+  std::string_view bytes;       // The whole message, for attribute_value().
+  bool is_bare_tensor = false;  // `bytes` is a TensorProto instead.
 };
 
 struct NodeProto {
@@ -25,6 +26,7 @@ struct NodeProto {
   int opset = 0;                             // 0: its domain has none declared.
   std::vector<std::string> inputs, outputs;  // An empty name is an absent operand.
   std::vector<AttributeProto> attributes;
+  bool chooses = false;  // An If whose branches were written out: see choice_attribute.
 };
 
 struct FunctionProto {
@@ -51,6 +53,12 @@ struct ModelProto {
 };
 
 ModelProto parse_model(std::string_view bytes);
+// Adds what a GraphProto holds. `depth` counts the graphs around it.
+void parse_graph(std::string_view bytes, ModelProto& model, int depth);
+
+// Appends a node. An If comes with the nodes of both its branches before it, since exporters write
+// conditions that shapes decide, as for PyTorch's squeeze().
+void append_with_branches(NodeProto node, std::vector<NodeProto>& nodes, int depth);
 
 struct AttributeValue {
   enum class Kind { plain, tensor, graph, other };

@@ -153,7 +153,9 @@ class Importer {
     const auto about = [&](const auto&... cause) {
       return text("attribute ", in_quotes(proto.name), " ", cause...);
     };
-    if (proto.name == refusal_attribute) return refuse_node(node, about("has a reserved name"));
+    if (proto.name == refusal_attribute || proto.name == choice_attribute) {
+      return refuse_node(node, about("has a reserved name"));
+    }
     if (value.kind == Kind::graph) return refuse_node(node, control_flow);
     if (value.kind == Kind::other) {
       return refuse_node(node, about("is a type, a sparse tensor or a list of tensors, ",
@@ -199,6 +201,10 @@ class Importer {
       node.outputs.push_back(name.empty() ? no_tensor : ids_.at(name));
     }
     for (const AttributeProto& attribute : proto.attributes) add_attribute(node, attribute);
+    if (proto.chooses && node.find_attribute(refusal_attribute) == nullptr) {
+      refuse_node(node, control_flow);
+      node.attributes.push_back(int_attribute(std::string(choice_attribute), 1));
+    }
     if (node.op() == "Constant" && node.find_attribute(refusal_attribute) == nullptr) {
       try {
         const Array values = constant_value(node);
@@ -221,7 +227,8 @@ class Importer {
 }  // namespace
 
 Graph import(std::string_view bytes, const std::string& path) {
-  return replace_withdrawn(Importer(path).translate(parse_model(bytes)));
+  Graph graph = Importer(path).translate(parse_model(bytes));
+  return restore_dynamically_quantized(bypass_sequences(replace_withdrawn(std::move(graph))));
 }
 
 }  // namespace lamina::core::onnx

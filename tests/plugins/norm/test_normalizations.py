@@ -3,6 +3,7 @@ import pytest
 
 from support.command import compile_model, lamina_json, run_model, snr
 from support.onnx_builder import Net, run_onnxruntime
+from support.peer_check import assert_agrees
 
 
 def written_out(net, x, axes, weight_shape, centres=True, multiplies=False, casts=False):
@@ -45,6 +46,60 @@ def test_a_written_out_normalization_becomes_one_layer(tmp_path, expected, form)
     ops = [layer["op"].split("::")[-1] for layer in lamina_json("inspect", artifact)["layers"]]
     assert [op for op in ops if op != "Convert"] == [expected]
     assert snr(run_onnxruntime(model, x)[0], run_model(artifact, x)[0]) > 100
+
+
+def group_norm(net, x):
+    planes = net.add("Reshape", x, np.int64([0, 3, -1]))
+    y = net.add("InstanceNormalization", planes, net.random(3), net.random(3))
+    y = net.add("Mul", net.add("Reshape", y, net.add("Shape", x)), net.random(12, 1, 1))
+    return net.add("Add", y, net.random(12, 1, 1))
+
+
+def unit_length(net, x, least=1e-12):
+    length = net.add("Clip", net.add("ReduceL2", x, axes=[1]), np.float32(least))
+    return net.add("Div", x, net.add("Expand", length, net.add("Shape", x)))
+
+
+def hidden(net):
+    """The first key of each row stays."""
+    return (net.random(5, 24) > 0) & (np.arange(24) > 0)
+
+
+def shifted_windows(net, x):
+    y = net.add("Reshape", x, np.int64([3, 4, 5, 24]))
+    y = net.add("Add", y, np.float32(-100) * hidden(net))
+    return net.add("Softmax", net.add("Reshape", y, np.int64([12, 5, 24])))
+
+
+def masked_fill(net, x):
+    return net.add("Softmax", net.add("Where", hidden(net), np.float32(-np.inf), x))
+
+
+def mask_at_run_time(net, x):
+    is_hidden = net.add("Less", net.add("Gather", x, np.int64([0]), axis=1), np.float32(-9))
+    is_hidden = net.add("Cast", net.add("Or", is_hidden, hidden(net)), to=1)
+    return net.add("Softmax", net.add("Add", x, net.add("Mul", is_hidden, np.float32(-1e4))))
+
+
+@pytest.mark.parametrize(
+    ("write", "expected"),
+    [
+        (group_norm, "GroupNormalization"),
+        (unit_length, "LpNormalization"),
+        (lambda net, x: unit_length(net, x, least=4), "Div"),
+        (shifted_windows, "lamina::MaskedSoftmax"),
+        (masked_fill, "lamina::MaskedSoftmax"),
+        (mask_at_run_time, "lamina::MaskedSoftmax"),
+    ],
+)
+def test_what_pytorch_writes_out_stays_in_integers(tmp_path, write, expected):
+    net = Net()
+    x = net.random(1, 12, 5, 24)
+    y = net.add("MatMul", write(net, net.input("x", x.shape)), net.random(24, 4))
+    model = net.save(tmp_path / "net.onnx", y)
+    assert_agrees(model, {"x": x}, "f32", "int16", "int8")
+    layers = lamina_json("inspect", model.with_suffix(".lam"))["layers"]
+    assert [layer["precision"] for layer in layers if layer["op"] == expected] == ["int8"]
 
 
 def layers_of(net, x):

@@ -51,13 +51,14 @@ def test_a_hundred_thousand_values_go_through_16_kib(tmp_path):
 
 def test_reductions_between_convolutions_run_in_int8(tmp_path):
     net = Net(opset=18)
-    x = net.add("Relu", net.conv(net.input("x", [1, 3, 8, 8]), 3, 8, kernel=3))
+    x = net.conv(net.input("x", [1, 3, 8, 8]), 3, 8, kernel=3)
     cases = [("Mean", [2, 3]), ("Mean", [3]), ("Sum", [2]), ("Max", [2]), ("Min", [0])]
+    cases += [("L1", [2]), ("L2", [2, 3]), ("SumSquare", [3])]
     outputs = [net.conv(net.add(f"Reduce{op}", x, np.array(a)), 8, 8, kernel=1) for op, a in cases]
     model, samples = net.save(tmp_path / "net.onnx", *outputs), net.random(8, 3, 8, 8)
     artifact = compile_model(model, tmp_path / "net.lam", calib=samples)
     precisions = {x["op"]: x["precision"] for x in lamina_json("inspect", artifact)["layers"]}
-    for op in ("GlobalAveragePool", "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"):
+    for op in ["GlobalAveragePool", *(f"Reduce{op}" for op, _ in cases)]:
         assert precisions[op] == "int8"
     for pair in zip(run_onnxruntime(model, samples), run_model(artifact, samples), strict=True):
         assert snr(*pair) > 28

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/node_writer.hpp"
+#include "lamina/plugin.hpp"
+
+namespace lamina::composite {
+
+// The rewrite of an operator with one output: `Derived::lower(NodeWriter&)` gives that anew.
+template <class Derived>
+struct Lowering {
+  static constexpr const char* name = "lower";
+
+  static bool apply(const Node& anchor, Editor& graph) {
+    NodeWriter node(anchor, graph);
+    return graph.replace(0, Derived::lower(node));
+  }
+};
+
+}  // namespace lamina::composite
