@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Lamina VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LAMINA_RUNTIME_ONLY "Build only what a board needs" OFF)
+option(LAMINA_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(LAMINA_TESTS "Build the tests" OFF)
 option(LAMINA_WERROR "Treat warnings as errors" OFF)
 
@@ -24,11 +25,15 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 # The build tree has the installed tree's layout, so that both find their plugins the same way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib/lamina")  # For the libraries that come along.
 
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(plugins)
+if(LAMINA_PYTHON)
+  add_subdirectory(sdk/python)
+endif()
+add_subdirectory(sdk/packaging)
 if(LAMINA_TESTS)
   enable_testing()
   add_subdirectory(tests)

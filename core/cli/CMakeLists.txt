@@ -9,4 +9,3 @@ target_link_options(lamina PRIVATE -Wl,--gc-sections)
 # Nothing here is hot, and CLI11 is far slower to compile optimised.
 target_compile_options(lamina PRIVATE -O0)
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_DEFINITIONS LAMINA_VERSION="${PROJECT_VERSION}")
-install(TARGETS lamina DESTINATION bin COMPONENT runtime)

@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t default_random_samples = 16;
 
 bool has_samples(const CompileOptions& options) {
-  return !options.calibration.empty() || options.random_calibration;
+  return !options.calibration.empty() || options.samples.count > 0 || options.random_calibration;
 }
 
 // The precision of the layers that no override names, or none if nothing is to be quantized.
@@ -46,6 +46,7 @@ Samples random_samples(const Graph& graph, int64_t count) {
 
 Samples open_samples(const OpenedModel& model, const CompileOptions& options,
                      const Feedback& feedback) {
+  if (options.samples.count > 0) return options.samples;
   if (options.calibration.empty()) {
     if (options.random_calibration || options.import.random_weights) {
       feedback.warn(

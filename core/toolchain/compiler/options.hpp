@@ -40,6 +40,7 @@ struct CompileOptions {
   bool require_exact = false;
 
   std::vector<Source> calibration;
+  Samples samples;                // Instead of sources, from a caller that works them out itself.
   int64_t calibration_count = 0;  // 0: all.
   bool random_calibration = false;
 

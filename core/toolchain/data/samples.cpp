@@ -34,9 +34,8 @@ std::vector<std::vector<Source>> assign(const std::vector<InputSpec>& inputs,
   std::vector<std::vector<Source>> assigned(inputs.size());
   for (const Source& source : sources) {
     if (source.input.empty()) continue;
-    const auto found = std::find(names.begin(), names.end(), source.input);
-    if (found != names.end()) {
-      assigned[found - names.begin()].push_back(source);
+    if (const std::optional<size_t> index = source.named_among(names)) {
+      assigned[*index].push_back(source);
     } else {
       problems.push_back(text("there is no input ", in_quotes(source.input), " for ", source.path,
                               "\nthe model's inputs: ", joined(quoted)));
@@ -75,6 +74,13 @@ Source Source::parse(const std::string& words) {
   }
   if (equals == std::string::npos) equals = first;
   return {words.substr(0, equals), words.substr(equals + 1)};
+}
+
+std::optional<size_t> Source::named_among(const std::vector<std::string>& names) const {
+  const auto found = std::find(names.begin(), names.end(), input);
+  if (found != names.end()) return found - names.begin();
+  const int64_t place = input.starts_with('#') ? to_integer(input.substr(1)).value_or(-1) : -1;
+  return place >= 0 && place < std::ssize(names) ? std::optional<size_t>(place) : std::nullopt;
 }
 
 std::vector<Source> Source::parse(const std::vector<std::string>& list) {

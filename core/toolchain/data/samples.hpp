@@ -20,6 +20,9 @@ struct Source {
   Kind kind = Kind::by_extension;
   DType raw_dtype = DType::unknown;  // Of raw files; by default, the input's.
 
+  // The input that it names, if any. "#0" is the first, unless one has that name.
+  std::optional<size_t> named_among(const std::vector<std::string>& names) const;
+
   // "[NAME=]PATH"
   static Source parse(const std::string& words);
   static std::vector<Source> parse(const std::vector<std::string>& list);

@@ -1,0 +1,32 @@
+"""Compiles neural networks for edge processors, and runs them.
+
+model = lamina.compile("net.onnx", calib=samples)
+outputs = model.run({"input": array})
+model.save("net.lam")
+"""
+
+from lamina import ort
+from lamina._commands import compile, diff, eval, inspect, report, simulate
+from lamina._errors import Error, LaminaWarning
+from lamina._installation import prefix
+from lamina._model import Model, Tensor, load
+from lamina._options import Options
+from lamina.lib import _native
+
+__version__ = _native.version
+__all__ = [
+    "Error",
+    "LaminaWarning",
+    "Model",
+    "Options",
+    "Tensor",
+    "compile",
+    "diff",
+    "eval",
+    "inspect",
+    "load",
+    "ort",
+    "prefix",
+    "report",
+    "simulate",
+]

@@ -1,0 +1,171 @@
+"""The commands of `lamina` as functions. Results are what they print with --json."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lamina._data import Data, PathLike, is_path, path_text, sources
+from lamina._errors import Error
+from lamina._installation import PluginPath, load_plugins, plugin_paths, thread_count
+from lamina._model import Artifact, Executor, Model, load
+from lamina._options import ModelSource, Options, make_request
+from lamina._work import Progress, perform
+from lamina.lib import _native
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def compile(
+    model: ModelSource | None = None,
+    *,
+    plugin_path: PluginPath | None = None,
+    no_builtin_plugins: bool = False,
+    threads: int | None = None,
+    progress: Progress = True,
+    **options: Unpack[Options],
+) -> Model:
+    """Compiles an ONNX, TFLite or Caffe model. The keywords are the flags of `lamina compile`.
+
+    `threads` is for compiling and for each run; by default, one per core.
+    """
+    request = make_request(model, options)
+    paths, count = plugin_paths(plugin_path), thread_count(threads)
+    registry = load_plugins(paths, no_builtin_plugins)
+    native = perform(partial(_native.compile, request, registry, count), progress)
+    return Model(
+        native, dict(plugin_path=paths, no_builtin_plugins=no_builtin_plugins, threads=threads)
+    )
+
+
+def inspect(
+    model: Model | ModelSource,
+    *,
+    plugin_path: PluginPath | None = None,
+    no_builtin_plugins: bool = False,
+    **options: Unpack[Options],
+) -> dict[str, Any]:
+    """Tensors, layers and memory. What would stop a compilation is listed under "problems"."""
+    if isinstance(model, Model):
+        return model._native.inspect()
+    request = make_request(model, options)
+    registry = load_plugins(plugin_paths(plugin_path), no_builtin_plugins)
+    return perform(lambda _: _native.inspect(request, registry), progress=False)
+
+
+@overload
+def simulate(
+    model: Model | Artifact,
+    target: PathLike | None = None,
+    *,
+    plugin_path: PluginPath | None = None,
+) -> dict[str, Any]: ...
+@overload
+def simulate(
+    model: Model | Artifact,
+    target: list[Any] | tuple[PathLike, ...],
+    *,
+    plugin_path: PluginPath | None = None,
+) -> list[dict[str, Any]]: ...
+def simulate(
+    model: Model | Artifact,
+    target: PathLike | Iterable[PathLike] | None = None,
+    *,
+    plugin_path: PluginPath | None = None,
+) -> dict[str, Any] | list[dict[str, Any]]:
+    """Estimated latency and traffic, by default on the model's own target. A list gives a list."""
+    native = _opened(model, plugin_path)
+
+    def on(name: PathLike | None) -> dict[str, Any]:
+        words = None if name is None else path_text(name)
+        return perform(partial(_native.simulate, native, words), progress=False)
+
+    if target is None or isinstance(target, str | os.PathLike):
+        return on(target)
+    return [on(name) for name in target]
+
+
+def eval(
+    model: Model | Artifact,
+    data: Data,
+    labels: PathLike | ArrayLike | None = None,
+    *,
+    label_offset: int = 0,
+    against: Model | Artifact | None = None,
+    executor: Executor = "host",
+    plugin_path: PluginPath | None = None,
+    progress: Progress = True,
+) -> dict[str, Any]:
+    """Top-1 and top-5 as fractions: by labels, or as the agreement with another model."""
+    native = _opened(model, plugin_path)
+    other = None if against is None else _opened(against, plugin_path)
+    arguments = (native, sources(data, "data"), _labels(labels), label_offset, other, executor)
+    return perform(partial(_native.evaluate, *arguments), progress)
+
+
+def diff(
+    a: Model | Artifact,
+    b: Model | Artifact,
+    inputs: Data | None = None,
+    *,
+    isolate: bool = False,
+    executor_a: Executor = "host",
+    executor_b: Executor = "host",
+    plugin_path: PluginPath | None = None,
+    progress: Progress = True,
+) -> dict[str, Any]:
+    """Compares two models, or two folders of `lamina run --trace`, layer by layer.
+
+    With `isolate`, each layer is fed the inputs that it has in `a`, and the worst comes first.
+    """
+    if is_path(a) and is_path(b) and os.path.isdir(a) and os.path.isdir(b):
+        if inputs is not None or isolate:
+            raise Error("inputs and isolate need models, not traces")
+        folders = path_text(a), path_text(b)
+        return perform(lambda _: _native.diff_traces(*folders), progress)
+    sides = (_opened(a, plugin_path), executor_a, _opened(b, plugin_path), executor_b)
+    return perform(
+        partial(_native.diff, *sides, sources(inputs, "inputs"), bool(isolate)), progress
+    )
+
+
+def report(
+    model: Model | Artifact,
+    page: PathLike,
+    inputs: Data | None = None,
+    *,
+    against: Model | Artifact | None = None,
+    plugin_path: PluginPath | None = None,
+    progress: Progress = True,
+) -> list[dict[str, Any]]:
+    """Writes an HTML page on accuracy, time and memory, and returns its advice."""
+    path = path_text(page)
+    for source in (model, against):
+        if is_path(source) and os.path.exists(path) and os.path.samefile(source, path):
+            raise Error(f"{path} would overwrite the artifact")
+    native = _opened(model, plugin_path)
+    other = None if against is None else _opened(against, plugin_path)
+    title = os.path.basename(path_text(model) if is_path(model) else os.path.splitext(path)[0])
+    arguments = (native, path, title, other, sources(inputs, "inputs"))
+    return perform(partial(_native.report, *arguments), progress)
+
+
+def _opened(model: Model | Artifact, plugin_path: PluginPath | None) -> _native.Model:
+    return (model if isinstance(model, Model) else load(model, plugin_path=plugin_path))._native
+
+
+def _labels(labels: PathLike | ArrayLike | None) -> list[int]:
+    if labels is None:
+        return []
+    if is_path(labels):
+        return _native.read_labels(path_text(labels))
+    values = np.asarray(labels).ravel()
+    if values.size == 0 or values.dtype.kind not in "biuf" or np.any(values % 1 != 0):
+        raise Error("labels must be whole numbers, one for each sample")
+    return [int(value) for value in values]

@@ -1,0 +1,38 @@
+"""The files that come with the package, the plugins and the cores."""
+
+import operator
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from lamina._data import PathLike, is_path, path_text
+from lamina._errors import Error, warn
+from lamina.lib import _native
+
+MOST_THREADS = 1024
+
+prefix = Path(_native.__file__).resolve().parents[1]
+"""The folder with bin/, lib/, include/ and share/: what CMAKE_PREFIX_PATH takes."""
+
+PluginPath = PathLike | Iterable[PathLike]
+
+
+def plugin_paths(plugin_path: PluginPath | None) -> list[str]:
+    if plugin_path is None:
+        return []
+    paths = [plugin_path] if is_path(plugin_path) else plugin_path
+    return [os.path.abspath(path_text(path)) for path in paths]  # type: ignore[union-attr]
+
+
+def load_plugins(paths: list[str], no_builtin_plugins: bool) -> _native.Registry:
+    registry = _native.Registry(paths, not no_builtin_plugins)
+    for message in registry.warnings:
+        warn(message)
+    return registry
+
+
+def thread_count(threads: int | None) -> int:
+    count = 0 if threads is None else operator.index(threads)
+    if not 0 <= count <= MOST_THREADS:
+        raise Error(f"threads takes a whole number from 0 to {MOST_THREADS}, not {count}")
+    return count or len(os.sched_getaffinity(0))

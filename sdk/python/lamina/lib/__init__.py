@@ -1,0 +1,1 @@
+"""The installation's libraries, among them the extension module."""
