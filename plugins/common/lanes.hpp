@@ -6,21 +6,8 @@
 #include <bit>
 #include <cstring>
 
+#include "common/intrinsics.hpp"
 #include "common/planes.hpp"
-
-#if defined(__AVX2__)
-#pragma GCC diagnostic push
-#ifndef __clang__  // GCC 12 takes the "undefined" vectors of its own header for mistakes.
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-#elif defined(__SSE2__)
-#include <emmintrin.h>
-#elif defined(__ARM_NEON)
-#include <arm_neon.h>
-#endif
 
 namespace lamina {
 namespace {  // Each instruction set's file gets its own copy.

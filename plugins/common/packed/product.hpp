@@ -103,6 +103,7 @@ struct Weights {
   const void* biases = nullptr;  // Floats, or doubles that include the input's zero point.
   const float* multipliers = nullptr;
   const int64_t* safe_steps = nullptr;  // For each panel: so many cannot overflow int32.
+  bool sums_fit_int32 = false;          // Whole, with their biases, in 8 bits.
 };
 
 // A grid of rows. The left matrix holds floats or int16: see staging.hpp. Strides are in bytes.

@@ -1,6 +1,7 @@
 // The product's inner loops, for whichever instruction set the including file is compiled for.
 #pragma once
 
+#include "common/byte_table.hpp"
 #include "common/packed/loops.hpp"
 #include "common/packed/vectors.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 constexpr int float_vectors = lanes == 4 ? 4 : 2, integer_vectors = 2;
 
 constexpr hn::ScalableTag<int16_t> i16;
+typedef uint8_t Bytes __attribute__((vector_size(sizeof(Ints))));
 
 // One panel's part of a batch. Its blocks share the work of fetching the next panel into cache.
 struct Panel {
@@ -98,7 +100,12 @@ void multiply_floats(const Batch& batch) {
 
 // Sums of products of pairs.
 struct PairSums {
-#if HWY_ARCH_X86
+#if defined(__AVX512VNNI__)
+  HWY_INLINE void add(Ints pairs, hn::Vec<decltype(i16)> weights) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(pairs.raw), "v"(weights.raw));
+  }
+  HWY_INLINE Ints total() const { return sums; }
+#elif HWY_ARCH_X86
   // Spelt out, as GCC 12 would otherwise copy every sum in every step.
   HWY_INLINE void add(Ints pairs, hn::Vec<decltype(i16)> weights) {
     Ints unused;
@@ -118,7 +125,28 @@ struct PairSums {
   Ints sums = hn::Zero(i32);
 };
 
-constexpr int integer_rows = 4;
+// A fused multiply-add waits longer for its sum than an addition does, and so needs more of them.
+constexpr int integer_rows = lanes == 16 ? 6 : 4;
+
+// Adds the products of `steps` steps from byte `k` of each row.
+template <int R, int V>
+HWY_INLINE void add_steps(PairSums (&sums)[R][V], const std::byte* const (&left)[R], int64_t k,
+                          int64_t steps, const int16_t*& weights, const std::byte*& ahead,
+                          int64_t ahead_step) {
+  const int64_t end = k + 4 * steps;
+  do {
+    __builtin_prefetch(ahead, 0, 2);
+    hn::Vec<decltype(i16)> right[V];
+    LAMINA_EACH(v, V) right[v] = hn::Load(i16, weights + 2 * v * lanes);
+    LAMINA_EACH(r, R) {
+      int32_t pair;
+      std::memcpy(&pair, left[r] + k, sizeof pair);
+      LAMINA_EACH(v, V) sums[r][v].add(hn::Set(i32, pair), right[v]);
+    }
+    weights += 2 * integer_vectors * lanes;
+    ahead += ahead_step;
+  } while ((k += 4) != end);
+}
 
 // Sets `totals` to the biases plus the products, in runs that cannot overflow.
 template <int V>
@@ -146,21 +174,11 @@ template <int V>
           k = *segment++;
           in_segment = all.steps;
         }
-        const int64_t steps = HWY_MIN(in_run, in_segment), end = k + 4 * steps;
+        const int64_t steps = HWY_MIN(in_run, in_segment);
         in_run -= steps;
         in_segment -= steps;
-        do {
-          __builtin_prefetch(ahead, 0, 2);
-          hn::Vec<decltype(i16)> right[V];
-          LAMINA_EACH(v, V) right[v] = hn::Load(i16, weights + 2 * v * lanes);
-          LAMINA_EACH(r, R) {
-            int32_t pair;
-            std::memcpy(&pair, left[r] + k, sizeof pair);
-            LAMINA_EACH(v, V) sums[r][v].add(hn::Set(i32, pair), right[v]);
-          }
-          weights += 2 * integer_vectors * lanes;
-          ahead += ahead_step;
-        } while ((k += 4) != end);
+        add_steps(sums, left, k, steps, weights, ahead, ahead_step);
+        k += 4 * steps;
       } while (in_run > 0);
       const Doubles factor = hn::Set(f64, plane == 0 ? 1 : 256);
       LAMINA_EACH(r, R) LAMINA_EACH(v, V) {
@@ -208,8 +226,64 @@ void integer_panels(const Batch& batch) {
   }
 }
 
+// The usual case in 8 bits: sums and biases fit int32, and results go straight to bytes.
+template <int V>
+[[gnu::noinline]] void byte_panel(const Batch& batch, int64_t column, const uint8_t* arranged) {
+  constexpr int R = integer_rows;
+  Panel panel(batch, column, R);
+  const Weights& all = *batch.weights;
+  const Finish finish = *batch.finish;
+  const int64_t first = panel.index * all.width, count = batch.columns - column;
+  int32_t biases[V * lanes];
+  for (int i = 0; i < V * lanes; ++i) {
+    biases[i] = static_cast<int32_t>(static_cast<const double*>(all.biases)[first + i]);
+  }
+  for (int row = 0; row < batch.rows; row += R) {
+    const auto* weights = reinterpret_cast<const int16_t*>(panel.weights);
+    const std::byte* left[R];
+    PairSums sums[R][V];
+    LAMINA_EACH(r, R) left[r] = batch.left[row + r];
+    for (int64_t segment = 0; segment < all.layout.segments; ++segment) {
+      add_steps(sums, left, batch.segments[segment], all.steps, weights, panel.ahead,
+                panel.ahead_step);
+    }
+    Bytes q[(R * V + 3) / 4] = {};
+    auto* bytes = reinterpret_cast<uint8_t*>(q);
+    LAMINA_EACH(r, R) LAMINA_EACH(v, V) {
+      const Ints total = sums[r][v].total() + hn::LoadU(i32, biases + v * lanes);
+      const Floats steps =
+          hn::ConvertTo(f32, total) * hn::LoadU(f32, all.multipliers + first + v * lanes);
+      store_some(narrowed<uint8_t>(round_to(steps, finish.low, finish.high, finish.zero_point)),
+                 bytes + (r * V + v) * lanes, lanes);
+    }
+    if (arranged != nullptr) look_up(q, arranged);
+    const int rows = HWY_MIN(R, batch.rows - row);
+#pragma GCC unroll 1
+    for (int r = 0; r < rows; ++r) {
+      const Place place{batch.y[row + r], batch.residual[row + r]};
+      if (place.residual == nullptr && count >= V * lanes) {
+        std::memcpy(place.y + column, bytes + r * V * lanes, V * lanes);
+        continue;
+      }
+      LAMINA_EACH(v, V) {
+        store_rounded<uint8_t>(finish, load_widened(bytes + (r * V + v) * lanes), place,
+                               column + v * lanes, count - v * lanes);
+      }
+    }
+  }
+}
+
 void multiply_integers(const Batch& batch) {
-  (batch.finish->dtype == DType::u8 ? integer_panels<uint8_t> : integer_panels<int16_t>)(batch);
+  const bool writes_bytes = batch.finish->dtype == DType::u8;
+  if (!writes_bytes || !batch.weights->sums_fit_int32) {
+    return (writes_bytes ? integer_panels<uint8_t> : integer_panels<int16_t>)(batch);
+  }
+  alignas(64) uint8_t arranged[256];
+  if (batch.table != nullptr) arrange_table<Bytes>(batch.table, arranged);
+  for (int64_t column = 0; column < batch.columns; column += integer_vectors * lanes) {
+    const auto panel = batch.columns - column <= lanes ? byte_panel<1> : byte_panel<2>;
+    panel(batch, column, batch.table != nullptr ? arranged : nullptr);
+  }
 }
 
 constexpr int dots = 4;  // Columns that a vector is multiplied with at once.

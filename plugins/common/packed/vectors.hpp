@@ -83,7 +83,7 @@ struct WideSums {
   Doubles lower, upper;
 };
 
-// These two finish and store up to `count` results from `column` on.
+// store_floats() and store_steps() finish and store up to `count` results from `column` on.
 HWY_INLINE void store_floats(const Finish& finish, Floats sums, const Place& place, int64_t column,
                              int64_t count) {
   sums = limit(sums, hn::Set(f32, finish.low), hn::Set(f32, finish.high));
@@ -94,29 +94,44 @@ HWY_INLINE void store_floats(const Finish& finish, Floats sums, const Place& pla
   store_some(sums, reinterpret_cast<float*>(place.y) + column, count);
 }
 
+HWY_INLINE Ints round_to(Floats steps, float low, float high, int32_t zero_point) {
+  // Floats near 1.5 * 2^23 are integers, and their low bits count from there.
+  const Floats no_fraction = hn::Set(f32, 12582912.0F);
+  const Floats limited = hn::Min(hn::Max(steps, hn::Set(f32, low)), hn::Set(f32, high));
+  return hn::BitCast(i32, limited + no_fraction) +
+         (hn::Set(i32, zero_point) - hn::BitCast(i32, no_fraction));
+}
+
+template <class T>
+HWY_INLINE auto narrowed(Ints q) {
+  return hn::DemoteTo(hn::Rebind<T, decltype(i32)>(), q);
+}
+
+// Adds the residual, if there is one.
+template <class T>
+HWY_INLINE void store_rounded(const Finish& finish, Ints q, const Place& place, int64_t column,
+                              int64_t count) {
+  const auto rescale = [](Ints stored, int32_t zero_point, float multiplier) {
+    return hn::ConvertTo(f32, stored - hn::Set(i32, zero_point)) * hn::Set(f32, multiplier);
+  };
+  if (place.residual != nullptr) {
+    const Ints residual = load_widened(reinterpret_cast<const T*>(place.residual) + column);
+    q = round_to(rescale(q, finish.addend_zero_point, finish.addend_multiplier) +
+                     rescale(residual, finish.residual_zero_point, finish.residual_multiplier),
+                 finish.sum_low, finish.sum_high, finish.sum_zero_point);
+  }
+  store_some(narrowed<T>(q), reinterpret_cast<T*>(place.y) + column, count);
+}
+
 template <class T>
 HWY_INLINE void store_steps(const Finish& finish, const uint8_t* table, Floats steps,
                             const Place& place, int64_t column, int64_t count) {
-  const hn::Rebind<T, decltype(i32)> narrow;
-  const auto round = [](Floats x, float low, float high, int32_t zero_point) {
-    return hn::NearestInt(hn::Min(hn::Max(x, hn::Set(f32, low)), hn::Set(f32, high))) +
-           hn::Set(i32, zero_point);
-  };
-  const auto rescale = [](Ints q, int32_t zero_point, float multiplier) {
-    return hn::ConvertTo(f32, q - hn::Set(i32, zero_point)) * hn::Set(f32, multiplier);
-  };
-  Ints q = round(steps, finish.low, finish.high, finish.zero_point);
+  Ints q = round_to(steps, finish.low, finish.high, finish.zero_point);
   if (sizeof(T) == 1 && table != nullptr) {
     // The word that begins at an entry ends at most three bytes past the table.
     q = hn::GatherOffset(i32, reinterpret_cast<const int32_t*>(table), q) & hn::Set(i32, 0xFF);
   }
-  if (place.residual != nullptr) {
-    const Ints residual = load_widened(reinterpret_cast<const T*>(place.residual) + column);
-    q = round(rescale(q, finish.addend_zero_point, finish.addend_multiplier) +
-                  rescale(residual, finish.residual_zero_point, finish.residual_multiplier),
-              finish.sum_low, finish.sum_high, finish.sum_zero_point);
-  }
-  store_some(hn::DemoteTo(narrow, q), reinterpret_cast<T*>(place.y) + column, count);
+  store_rounded<T>(finish, q, place, column, count);
 }
 
 }  // namespace

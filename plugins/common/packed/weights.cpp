@@ -183,6 +183,10 @@ void Weights::pack(const Source& source, std::byte* memory) {
     for (int64_t n = column; n < column + count; ++n) factors[n] = source.multiplier(n);
     *runs++ = find_safe_steps(*this, panel);
   }
+  const double room = INT32_MAX - 2.0 * 255 * 255 * static_cast<double>(layout.segments * steps);
+  sums_fit_int32 = layout.precision == Precision::int8 && layout.segments * steps > 0 &&
+                   std::all_of(wide_biases, wide_biases + layout.columns,
+                               [room](double bias) { return std::abs(bias) <= room; });
 }
 
 }  // namespace lamina::packed

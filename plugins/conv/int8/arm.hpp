@@ -8,8 +8,6 @@
 namespace lamina::conv::int8 {
 namespace {
 
-void arrange_table(const uint8_t* table, uint8_t* arranged) { std::memcpy(arranged, table, 256); }
-
 struct Neon {
   static constexpr int rows = 4, vectors = 4, lanes = 4;
   using Ints = int32x4_t;
@@ -35,17 +33,6 @@ struct Neon {
       return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), zero_point);
     };
     return vqmovun_high_s16(vqmovun_s16(half(steps[0], steps[1])), half(steps[2], steps[3]));
-  }
-  template <int N>
-  LAMINA_INLINE static void look_up(Bytes (&q)[N], const uint8_t* table) {
-    Bytes found[N] = {};
-    LAMINA_UNROLL for (uint8_t quarter = 0; quarter < 4; ++quarter) {
-      const uint8x16x4_t entries = vld1q_u8_x4(table + 64 * quarter);
-      LAMINA_UNROLL for (int i = 0; i < N; ++i) {
-        found[i] = vqtbx4q_u8(found[i], entries, q[i]);
-        q[i] = quarter < 3 ? q[i] - 64 : found[i];
-      }
-    }
   }
 };
 
@@ -106,7 +93,7 @@ template <class D>
 constexpr Kernels arm_kernels(const WinogradLoops& winograd_loops) {
   return {.rows = Neon::rows,
           .width = Neon::vectors * Neon::lanes,
-          .arrange_table = arrange_table,
+          .arrange_table = arrange_table<Neon::Bytes>,
           .widen = widen<Neon>,
           .products = {product<Neon, D>(), product<Neon, Widening<int16_t>>()},
           .depthwise = depthwise<Neon, OneRow>(),

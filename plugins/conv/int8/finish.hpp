@@ -8,12 +8,9 @@
 #include <cstring>
 #include <type_traits>
 
+#include "common/byte_table.hpp"
 #include "conv/int8/kernels.hpp"
 #include "lamina/abi/arithmetic.h"
-
-#define LAMINA_INLINE [[gnu::always_inline]] inline
-// Arrays of vectors stay in registers only if every index is a constant.
-#define LAMINA_UNROLL _Pragma("GCC unroll 16")
 
 namespace lamina::conv::int8 {
 namespace {
@@ -119,7 +116,7 @@ LAMINA_INLINE void finish_tile(const typename S::Ints (&sums)[R][V], const Panel
   }
   round_to<S>(finish.grid, steps, q);
   if (finish.has_table) [[unlikely]]
-    S::look_up(q, finish.table);
+    look_up(q, finish.table);
   uint8_t bytes[sizeof q];
   if (finish.has_residual) [[unlikely]] {
     spill(q, bytes);

@@ -69,7 +69,7 @@ using Wide = Broadcasting<S, Shorts, 2>;
 constexpr Kernels avx2_kernels{
     .rows = S::rows,
     .width = S::vectors * S::lanes,
-    .arrange_table = arrange_table,
+    .arrange_table = arrange_table<S::Bytes>,
     .widen = widen<S>,
     .products = {product<S, Fours>(bundles_of_four),
                  product<S, Broadcasting<S, Pairs, 1>>(bundles_of_two),

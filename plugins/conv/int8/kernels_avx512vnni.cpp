@@ -1,9 +1,3 @@
-// GCC 12 takes the undefined vectors inside its own AVX-512 header for mistakes.
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-
 #include "conv/int8/x86.hpp"
 
 namespace lamina::conv::int8 {
@@ -43,13 +37,6 @@ struct Zmm {
     const Raw mixed = _mm512_packus_epi16(half(steps[0], steps[1]), half(steps[2], steps[3]));
     const Ints order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     return Bytes(_mm512_permutexvar_epi32(Raw(order), mixed));
-  }
-  LAMINA_INLINE static Bytes shuffle(const uint8_t* row, Bytes index) {
-    return Bytes(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(row)), Raw(index)));
-  }
-  template <int N>
-  LAMINA_INLINE static void look_up(Bytes (&q)[N], const uint8_t* table) {
-    look_up_halves<Zmm>(q, table);
   }
 };
 

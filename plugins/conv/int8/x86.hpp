@@ -1,38 +1,10 @@
 // What AVX2, AVX-VNNI and AVX-512 VNNI share.
 #pragma once
 
-#include <immintrin.h>
-
 #include "conv/int8/winograd_loops.hpp"
 
 namespace lamina::conv::int8 {
 namespace {
-
-// A byte shuffle looks up 16 entries, and gives 0 for a negative index. So index - 16 * i finds
-// something in rows 0 to index / 16 of a half of the table. If each row is stored as its
-// exclusive-or with the one before, all but the wanted one cancel.
-void arrange_table(const uint8_t* table, uint8_t* arranged) {
-  for (int i = 0; i < 256; i += 16) {
-    const __m128i before = i % 128 == 0 ? __m128i{} : load<__m128i>(table + i - 16);
-    store(arranged + i, load<__m128i>(table + i) ^ before);
-  }
-}
-
-template <class S, int N>
-LAMINA_INLINE void look_up_halves(typename S::Bytes (&q)[N], const uint8_t* arranged) {
-  LAMINA_UNROLL for (int i = 0; i < N; ++i) {
-    typename S::Bytes index = q[i] & 127, lower{}, upper{};
-    LAMINA_UNROLL for (int row = 0; row < 128; row += 16, index -= 16) {
-      lower ^= S::shuffle(arranged + row, index);
-      upper ^= S::shuffle(arranged + 128 + row, index);
-      settle(index);
-      settle(lower);
-      settle(upper);
-    }
-    q[i] = q[i] > 127 ? upper : lower;
-    asm("" : "+r"(arranged));  // The rows are better loaded again than kept.
-  }
-}
 
 template <int Rows>
 struct Ymm {
@@ -71,13 +43,6 @@ struct Ymm {
     };
     const Raw mixed = _mm256_packus_epi16(half(steps[0], steps[1]), half(steps[2], steps[3]));
     return Bytes(_mm256_permutevar8x32_epi32(mixed, Raw(Ints{0, 4, 1, 5, 2, 6, 3, 7})));
-  }
-  LAMINA_INLINE static Bytes shuffle(const uint8_t* row, Bytes index) {
-    return Bytes(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(row)), Raw(index)));
-  }
-  template <int N>
-  LAMINA_INLINE static void look_up(Bytes (&q)[N], const uint8_t* table) {
-    look_up_halves<Ymm>(q, table);
   }
 };
 
@@ -141,7 +106,7 @@ constexpr Kernels vnni_kernels() {
   using Wide = Broadcasting<S, Shorts, 2>;
   return {.rows = S::rows,
           .width = S::vectors * S::lanes,
-          .arrange_table = arrange_table,
+          .arrange_table = arrange_table<typename S::Bytes>,
           .widen = widen<S>,
           .products = {product<S, Broadcasting<S, Bytes, 1>>(), product<S, Wide>()},
           .depthwise = depthwise<S, TwoRows<S, Shorts>>(),

@@ -6,14 +6,13 @@
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512/adds.h>
-#include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/packs.h>
 #include <simde/x86/avx512/packus.h>
+#include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/permutexvar.h>
 #include <simde/x86/avx512/set1.h>
-#include <simde/x86/avx512/shuffle.h>
 
 // What SIMDe 0.7 lacks, from halves.
 template <class Whole, class Half, class From, class Convert>
