@@ -27,7 +27,7 @@ class RandomNet(Net):
             *[self.activation] * 3,
             *[self.join] * 2,
             *[self.pool, self.resize, self.normalization, self.rearrangement],
-            *[self.transposed_convolution, self.gate, self.product],
+            *[self.transposed_convolution, self.gate, self.product, self.attention, self.statistic],
         ]
         x = "x"
         for _ in range(self.pick(range(3, 11))):
@@ -124,8 +124,10 @@ class RandomNet(Net):
         )
 
     def pool(self, x: str) -> str:
-        options = self.window(x, self.kernel(x), dilates=False)
+        options = self.window(x, self.kernel(x), dilates=self.chance(0.3))
         options["ceil_mode"] = self.pick([0, 1])
+        if max(options["dilations"]) > 1:  # Else a window might hold only padding.
+            del options["pads"]
         if self.chance(0.5):
             return self.add("MaxPool", x, **options)
         return self.add("AveragePool", x, count_include_pad=self.pick([0, 1]), **options)
@@ -161,6 +163,24 @@ class RandomNet(Net):
         depth = self.shapes[x][-1]
         return self.add("MatMul", x, self.random(depth, self.pick([3, 16]), deviation=depth**-0.5))
 
+    def attention(self, x: str) -> str:
+        length, depth = self.shapes[x][-2:]
+        order = [*range(self.rank), self.rank + 1, self.rank]
+        scores = self.add("MatMul", x, self.add("Transpose", x, perm=order))
+        scores = self.add("Div", scores, np.array(depth, np.float32))
+        if self.chance(0.5):
+            future = np.triu(np.full((length, length), self.pick([-100, -np.inf]), np.float32), 1)
+            scores = self.add("Add", scores, future)
+        return self.add("MatMul", self.add("Softmax", scores), x)
+
+    def statistic(self, x: str) -> str:
+        axes = np.array(self.pick([[1], [-1], range(2, self.rank + 2)]))
+        kind = self.pick(["Mean", "Max", "Min", "L1", "L2"])
+        found = self.add(f"Reduce{kind}", x, axes)
+        if kind.startswith("L"):
+            return self.add("Div", x, self.add("Add", found, np.array(1, np.float32)))
+        return self.add("Add", x, found)
+
     def normalization(self, x: str) -> str:
         channels, *sizes = self.shapes[x][1:]
         gain, offset = 1 + self.random(channels, deviation=0.2), self.random(channels) / 4
@@ -173,20 +193,30 @@ class RandomNet(Net):
     def resize(self, x: str) -> str:
         mode = self.pick(["nearest", "linear"] + ["cubic"] * (self.rank == 2))
         places = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
-        options: dict[str, Any] = {"coordinate_transformation_mode": self.pick(places)}
+        place = self.pick([*places, "half_pixel_symmetric", "tf_crop_and_resize"])
+        options: dict[str, Any] = {"coordinate_transformation_mode": place}
+        roi: str | Array = ""
+        if place == "tf_crop_and_resize":
+            ends = self.rng.uniform([[-0.1], [0.6]], [[0.4], [1.1]], (2, self.rank))
+            roi = np.hstack([[[0, 0], [1, 1]], ends]).astype(np.float32).ravel()
+        elif mode != "nearest" and self.rank == 2:
+            options["antialias"] = self.pick([0, 0, 1])
         if mode == "nearest":
             rounding = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
             options["nearest_mode"] = self.pick(rounding)
         if mode == "cubic":
             options["exclude_outside"] = self.pick([0, 1])
-        if mode == "nearest" or self.chance(0.5):
+        if place == "tf_crop_and_resize":  # Peers differ on its scales, and on sizes that stay.
+            sizes = [n + self.pick([-1, 1, 4]) for n in self.shapes[x][2:]]
+            target: list[str | Array] = ["", np.array([*self.shapes[x][:2], *sizes])]
+        elif mode == "nearest" or self.chance(0.5):
             # Powers of two, so that no pixel lies on a tie by rounding alone.
             factors = [self.pick([1, 2, 2, 4] + [0.5] * (n % 2 == 0)) for n in self.shapes[x][2:]]
-            target: list[str | Array] = [np.array([1, 1, *factors], np.float32)]
+            target = [np.array([1, 1, *factors], np.float32)]
         else:
             sizes = [self.pick(range(2, 2 * n + 2)) for n in self.shapes[x][2:]]
             target = ["", np.array([*self.shapes[x][:2], *sizes])]
-        return self.add("Resize", x, "", *target, mode=mode, **options)
+        return self.add("Resize", x, roi, *target, mode=mode, **options)
 
     def rearrangement(self, x: str) -> str:
         shape = self.shapes[x]

@@ -5,6 +5,17 @@ from support.command import compile_model, run_model, snr
 from support.onnx_builder import Net, run_onnxruntime
 
 
+def test_padding_that_ceil_mode_adds_is_not_counted(tmp_path):
+    """Before opset 19, ONNX Runtime divides the last window by 3."""
+    net = Net(opset=11)
+    options = {"kernel_shape": [3], "strides": [2], "pads": [1, 1]}
+    y = net.add(
+        "AveragePool", net.input("x", [1, 1, 4]), ceil_mode=1, count_include_pad=1, **options
+    )
+    artifact = compile_model(net.save(tmp_path / "net.onnx", y), tmp_path / "net.lam")
+    np.testing.assert_allclose(run_model(artifact, np.float32([[[1, 2, 3, 4]]]))[0], [[[1, 3, 2]]])
+
+
 def random_pool(net, x, rank):
     def each(low, high):
         return net.rng.integers(low, high, rank, endpoint=True).tolist()
