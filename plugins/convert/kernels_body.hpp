@@ -58,7 +58,42 @@ void look_up_bytes(Area area, const uint8_t* table, Plane y, Plane x) {
   }
 }
 
-constexpr Kernels compiled{copy, rescale, look_up_bytes};
+// One load fetches both ends of a step. That is left to scalar code, since few CPUs gather faster.
+template <class Y>
+void interpolate_run(int64_t count, const int16_t* table, Row<Y> y, Row<const int16_t> x) {
+  constexpr int batch = 256, step = LAMINA_WIDE_TABLE_STEP;
+  alignas(64) int32_t ends[batch];
+  alignas(64) int16_t gathered[batch];
+  for (int64_t first = 0; first < count; first += batch) {
+    const int64_t length = std::min<int64_t>(count - first, batch);
+    const int16_t* q = x.stride == 1 ? &x[first] : gathered;
+    for (int64_t i = 0; i < length && x.stride != 1; ++i) gathered[i] = x[first + i];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < length; ++i) {
+      ends[i] = load_bits<int32_t>(table + 32768 / step + (q[i] >> 6));
+      asm("" : "+m"(ends[i]));
+    }
+    for (int64_t i = 0; i < length; i += lanes) {
+      const Ints both = load_bits<Ints>(ends + i), start = both << 16 >> 16;
+      const Ints rise = ((both >> 16) - start) * (load_ints(q + i) & (step - 1));
+      store_some<Y, lanes>(&y[first + i], y.stride, length - i,
+                           narrow<Y>(start + ((rise + step / 2) >> 6)));
+    }
+  }
+}
+
+void interpolate(Area area, const int16_t* table, Plane y, Plane x) {
+  for (int64_t r = 0; r < area.rows; ++r) {
+    const Row<const int16_t> from{x.row<int16_t>(r), x.stride};
+    if (y.dtype == DType::u8) {
+      interpolate_run<uint8_t>(area.columns, table, {y.row<uint8_t>(r), y.stride}, from);
+    } else {
+      interpolate_run<int16_t>(area.columns, table, {y.row<int16_t>(r), y.stride}, from);
+    }
+  }
+}
+
+constexpr Kernels compiled{copy, rescale, look_up_bytes, interpolate};
 
 }  // namespace
 }  // namespace lamina::convert

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "convert/kernels.hpp"
 #include "lamina/plugin.hpp"
 
@@ -34,6 +36,10 @@ class Lookup {
     const AxisMaps all = same_axes(x_.rank());
     flow.pass(x_.shape()).reads(0, all).reads(1).writes(0, all);
   }
+  // Interpolation fetches its entries one by one.
+  Cost cost(int, const Dims& extents) const {
+    return {extents.product() * (x_.dtype() == DType::i16 ? 12 : 1)};
+  }
   void traits(Traits& traits) const {
     traits.in_place();
     if (!table_.is_constant()) traits.input_layout(1, Strides::needed, {0});
@@ -49,14 +55,13 @@ class Lookup {
   template <class T>
   void look_up(const Tile& tile, const T* table) const {
     if (x_.dtype() == DType::i16) {
-      const auto interpolate = [table](T& y, int16_t q) {
-        const int index = (q + 32768) / LAMINA_WIDE_TABLE_STEP;
-        const int16_t ends[] = {static_cast<int16_t>(table[index]),
-                                static_cast<int16_t>(table[index + 1])};
-        const auto within = static_cast<int16_t>(q - index * LAMINA_WIDE_TABLE_STEP);
-        y = static_cast<T>(lamina_interpolate(ends, within));
-      };
-      for_each_element(interpolate, tile.output<T>(), tile.input<int16_t>());
+      int16_t widened[LAMINA_WIDE_TABLE_SIZE];
+      const int16_t* entries = widened;
+      if constexpr (std::is_same_v<T, int16_t>) entries = table;
+      if constexpr (std::is_same_v<T, uint8_t>) std::copy_n(table, std::size(widened), widened);
+      const auto kernel = kernels_for<Kernels>(tile).interpolate;
+      for_each_plane([&](Area area, Plane y, Plane x) { kernel(area, entries, y, x); },
+                     tile.output<T>().abi(), input_of(tile));
     } else if constexpr (std::is_same_v<T, uint8_t>) {
       const auto kernel = kernels_for<Kernels>(tile).look_up_bytes;
       for_each_plane([&](Area area, Plane y, Plane x) { kernel(area, table, y, x); },

@@ -113,6 +113,18 @@ TEST(Convert, CastsWhereNeitherSideHasAScale) {
   EXPECT_THAT(converted(wide, {}, DType::i8, {}).to_vector<int>(), ElementsAre(1, -56));
 }
 
+TEST(Lookup, InterpolatesIntoBytes) {
+  std::vector<int> table(1025);
+  table[512] = 10;
+  table[513] = 250;
+  GraphBuilder net;
+  const Array x = Array::of({1, 1, 5}, std::vector<int>{-32, 0, 16, 63, 64}).cast(DType::i16);
+  net.add("lamina::Lookup", {net.input(x), net.constant(Array::of({1025}, table).cast(DType::u8))},
+          {}, {.opset = 1, .output_dtype = DType::u8});
+  expect_in_every_layout(
+      net, Array::of({1, 1, 5}, std::vector<int>{5, 10, 70, 246, 250}).cast(DType::u8));
+}
+
 TEST(Lookup, FindsEveryEntry) {
   for (const DType dtype : {DType::u8, DType::i16}) {
     const bool is_wide = dtype == DType::i16;
