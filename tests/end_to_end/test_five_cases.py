@@ -10,6 +10,7 @@ import pytest
 
 from support.command import BUILD, compile_model, lamina_json, run_model, snr
 from support.onnx_builder import Net, run_onnxruntime
+from support.targets import target
 
 
 def large_kernel(net, kernel):
@@ -100,6 +101,18 @@ def test_same_bits_everywhere(case, name):
         env = {"LAMINA_ISA": isa} if isa else None
         [actual] = run_model(made.int8, made.frames, "--threads", threads, env=env)
         assert actual.tobytes() == expected.tobytes(), (threads, isa)
+
+
+@pytest.mark.parametrize("kib", [16, 37])
+@pytest.mark.parametrize("name", BUILDERS)
+def test_same_bits_in_a_small_scratchpad(case, name, kib, tmp_path):
+    made = case(name)
+    flags = ["--target", target(tmp_path, f"{kib}KiB"), "--effort", "fast"]
+    artifact = compile_model(made.model, tmp_path / "net.lam", *flags, calib=made.frames)
+    assert lamina_json("inspect", artifact)["memory"][0]["used_bytes"] <= kib * 1024
+    [expected] = run_model(artifact, made.frames, "--executor", "reference")
+    [actual] = run_model(artifact, made.frames, "--executor", "sim")
+    assert actual.tobytes() == expected.tobytes()
 
 
 def test_instance_norm_runs_in_int8(case):

@@ -8,6 +8,7 @@ import pytest
 from support.classifiers import CLASSIFIERS
 from support.command import compile_model, lamina, lamina_json, run_model
 from support.onnx_builder import Net
+from support.targets import target
 
 FRAME = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
 
@@ -17,18 +18,6 @@ PUBLISHED = {
     "mobilenet_v2": {"tda4vm": 3.35, "am68a": 3.2, "am62a": 5.55, "am57x-eve": 146},
     "resnet18": {"tda4vm": 2.65, "am68a": 2.58, "am62a": 9.6},
 }
-
-
-def target(folder, scratchpad=None):
-    """Without an application core, so that a layer that does not fit is refused."""
-    near = f"  - {{name: l2, size: {scratchpad}, bytes_per_cycle: 32}}\n" if scratchpad else ""
-    path = folder / "npu.yaml"
-    path.write_text(
-        "name: npu\nclock_mhz: 500\nmacs_per_cycle: {int8: 256}\napplication_core: none\n"
-        f"memories:\n{near}  - {{name: ddr, size: 512MiB, bytes_per_cycle: 4}}\n"
-        "dma: {channels: 4, dimensions: 3, setup_cycles: 100}\n"
-    )
-    return path
 
 
 @pytest.fixture(scope="module")
