@@ -1,5 +1,6 @@
 #include "core/toolchain/diagnosis/diff.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/cli/command.hpp"
@@ -42,6 +43,14 @@ void print_diff(const Diff& diff, bool is_isolated) {
     print("\nnot compared, as A does not keep the result: ",
           counted(std::ssize(diff.unmatched), "layer"), ", the first being ",
           in_quotes(diff.unmatched[0]));
+  }
+  const auto dearest = std::min_element(
+      diff.layers.begin(), diff.layers.end(), [](const Diff::Row& a, const Diff::Row& b) {
+        return a.output_db.value_or(INFINITY) < b.output_db.value_or(INFINITY);
+      });
+  if (dearest != diff.layers.end() && dearest->output_db.value_or(INFINITY) < INFINITY) {
+    print("layer ", in_quotes(dearest->name), " costs the outputs most: alone it would leave ",
+          decibels(dearest->output_db.value_or(0)), " dB");
   }
   for (const Diff::Row& output : diff.outputs) {
     print("output ", in_quotes(output.name), ": ", decibels(output.total.snr_db()),

@@ -1,5 +1,6 @@
 #include "core/quantize/bundles.hpp"
 
+#include <array>
 #include <cmath>
 #include <span>
 
@@ -12,10 +13,10 @@ namespace {
 
 // Bundles may add this share to the outputs' noise, which is 1 dB...
 constexpr double tolerated_share = 0.26;
-// ...or else this much noise over signal, which is 30 dB below it.
-constexpr double tolerated_noise = 1e-3;
+// ...or else this much noise over signal: 40 dB below it, or 30 dB where plain ranges will do.
+double tolerated_noise(Effort effort) { return effort == Effort::best ? 1e-4 : 1e-3; }
 
-constexpr int64_t probing_samples = 2;
+constexpr int64_t judged_samples = 8, probing_samples = 2;
 // Each probe costs a run of the model, so the layers of a deep one are taken several at a time.
 int64_t most_probes(Effort effort) { return effort == Effort::best ? 64 : 16; }
 
@@ -124,33 +125,50 @@ std::vector<Fallback> rank_fallbacks(std::span<const Wish> wishes, const Model& 
   return fallbacks;
 }
 
-}  // namespace
-
-Recipe with_bundles(Recipe recipe, const Job& job) {
-  if (job.options.bundles == Bundles::never || job.samples.count == 0) return recipe;
-  const Model& model = *recipe.model;
-  const Lowered plain = follow(recipe, job);
-  const std::vector<Wish> wishes = wishes_of(model, plain);
-  std::vector<uint32_t>& masks = recipe.requests.bundle_masks;
-  for (const Wish& wish : wishes) masks[wish.node] = wish.setting.role.bundle_mask;
-  if (wishes.empty() || job.options.bundles == Bundles::always) return recipe;
-
-  const Judge judge(model, job, 4);
-  const double without = judge.error_of(plain.graph);
-  const double tolerated = std::max(tolerated_share * without, tolerated_noise);
-  if (judge.error_of(follow(recipe, job).graph) - without <= tolerated) return recipe;
-
-  const std::vector<Fallback> fallbacks = rank_fallbacks(wishes, model, job);
-  double added = 0;
-  for (const Fallback& fallback : fallbacks) added += fallback.noise_saved;
+// Until the bundles add no more noise than is tolerated. `added` is what they all were seen to add.
+void fall_back(std::vector<uint32_t>& masks, const std::vector<Fallback>& fallbacks, double added,
+               double tolerated) {
+  double probed = 0;
+  for (const Fallback& fallback : fallbacks) probed += fallback.noise_saved;
+  // The probes round to nearest, so they overstate what is left after least squares.
+  const double share = std::min(added / probed, 1.0);
   for (const Fallback& fallback : fallbacks) {
-    if (added <= tolerated) break;
-    added -= fallback.noise_saved;
+    if (!(share * probed > tolerated)) return;
+    probed -= fallback.noise_saved;
     for (const Wish& wish : fallback.wishes) {
       masks[wish.node] = fallback.keeps_pairs ? pairs_of(masks[wish.node]) : 0;
     }
   }
-  return recipe;
+}
+
+}  // namespace
+
+Lowered finish_with_bundles(Recipe& recipe, const Job& job, const Finish& finish) {
+  if (job.options.bundles == Bundles::never || job.samples.count == 0) return finish(recipe);
+  const Model& model = *recipe.model;
+  const Lowered nearest = follow(recipe, job);
+  const std::vector<Wish> wishes = wishes_of(model, nearest);
+  Recipe plain = recipe;
+  std::vector<uint32_t>& masks = recipe.requests.bundle_masks;
+  for (const Wish& wish : wishes) masks[wish.node] = wish.setting.role.bundle_mask;
+  Lowered bundled = finish(recipe);
+  if (wishes.empty() || job.options.bundles == Bundles::always) return bundled;
+
+  // From the cheapest evidence that the bundles are harmless to the dearest.
+  const Judge judge(model, job, judged_samples);
+  const auto tolerated = [&](double without) {
+    return std::max(tolerated_share * without, tolerated_noise(job.options.effort));
+  };
+  const double with = judge.error_of(bundled.graph);
+  if (with <= tolerated(0)) return bundled;
+  const double rough = judge.error_of(nearest.graph);
+  if (judge.error_of(follow(recipe, job).graph) - rough <= tolerated(rough)) return bundled;
+  const double without = judge.error_of(finish(plain).graph);
+  if (with - without <= tolerated(without)) return bundled;
+
+  const std::vector<uint32_t> whole = masks;
+  fall_back(masks, rank_fallbacks(wishes, model, job), with - without, tolerated(without));
+  return masks == whole ? bundled : finish(recipe);
 }
 
 }  // namespace lamina::core::quantizer

@@ -93,8 +93,9 @@ std::vector<Chunk> chunks_of(const Regression& problem, int threads) {
   return chunks;
 }
 
-// Leaves the errors that matter, and sets their means aside for the biases.
-void centre_errors(Chunk& chunk, const Regression& problem) {
+// Keeps the means of the inherited errors for the biases, and forgets the rest. Weights that were
+// fitted to it looked far better on the samples, and did worse on other data.
+void keep_mean_errors(Chunk& chunk, const Regression& problem) {
   const Matrix y = chunk.outputs(problem);
   const Range range = problem.output_range;
   for (Eigen::Index i = 0; i < y.size(); ++i) {
@@ -103,13 +104,12 @@ void centre_errors(Chunk& chunk, const Regression& problem) {
       chunk.errors(i) = 0;
   }
 
-  // An error that a whole sample shares is one observation, however many positions show it. There
-  // are too few of those to fit weights to, so they serve for the biases alone.
+  // An error that a whole sample shares is one observation, however many positions show it.
   const Eigen::Index samples = problem.outputs.samples();
   Matrix shared = Matrix::Zero(chunk.count, samples);
   for (Eigen::Index i = 0; i < y.cols(); ++i) shared.col(i % samples) += chunk.errors.col(i);
   shared /= static_cast<float>(y.cols()) / static_cast<float>(samples);
-  for (Eigen::Index i = 0; i < y.cols(); ++i) chunk.errors.col(i) -= shared.col(i % samples);
+  chunk.errors.setZero();
 
   // A mean that is within its own uncertainty is chance, and would not recur on other data.
   chunk.means = shared.rowwise().mean();
@@ -159,8 +159,9 @@ void round_block(Chunk& chunk, const Regression& problem, const Block& block,
   const Matrix weights = chunk.weights(problem, block);
   const Matrix& factor = inputs.cholesky.matrixLLT();
   const Eigen::Index depth = factor.rows();
-  Matrix best = inputs.x * chunk.errors.transpose();
-  inputs.cholesky.solveInPlace(best);
+  // The change that would best make up for the rounding of the blocks before.
+  Matrix best = Matrix::Zero(depth, chunk.count);
+  if (block.first > 0) best = inputs.cholesky.solve(inputs.x * chunk.errors.transpose());
   // Past f32's range, as in a network that explodes, rounding is to nearest.
   const bool is_sound = inputs.cholesky.info() == Eigen::Success && best.allFinite();
   if (!is_sound) best.setZero();
@@ -194,7 +195,7 @@ void round_block(Chunk& chunk, const Regression& problem, const Block& block,
 
 void round_by_least_squares(const Regression& problem, const RoundWeight& round, int threads) {
   std::vector<Chunk> chunks = chunks_of(problem, threads);
-  for (Chunk& chunk : chunks) centre_errors(chunk, problem);
+  for (Chunk& chunk : chunks) keep_mean_errors(chunk, problem);
   for (const Block& block : blocks_of(problem.layout)) {
     const Factored inputs(problem, block);
     parallel_for(std::ssize(chunks), threads,

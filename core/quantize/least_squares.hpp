@@ -23,8 +23,8 @@ struct Regression {
 // for different output channels may overlap.
 using RoundWeight = std::function<float(int64_t output, int64_t input, int64_t tap, float wanted)>;
 
-// Rounds the weights one at a time, each to make up for the errors of those before it and of the
-// layers before this one. What error remains on average goes into the biases.
+// Rounds the weights one at a time, each to make up for the errors of those before it. What error
+// remains on average, also of the layers before this one, goes into the biases.
 void round_by_least_squares(const Regression& problem, const RoundWeight& round, int threads);
 
 // Whether the outputs are what the weights and biases make of the inputs, within f32's rounding.

@@ -66,8 +66,7 @@ void warn_of_unmet_requests(const Recipe& recipe, const Job& job) {
 // With none of the steps that --effort fast leaves out.
 Lowered follow_plainly(Recipe& recipe, const Job& job) {
   if (job.options.mixed && job.samples.count > 0) recipe = widen_where_it_pays(recipe, job);
-  recipe = with_bundles(recipe, job);
-  return follow(recipe, job);
+  return finish_with_bundles(recipe, job, [&](Recipe& chosen) { return follow(chosen, job); });
 }
 
 }  // namespace

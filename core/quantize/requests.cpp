@@ -38,6 +38,16 @@ bool names_whole_of(const std::string& pattern, const Node& part) {
   return separator != std::string::npos && glob_matches(pattern, part.name.substr(0, separator));
 }
 
+// A range may also be given under the name of its tensor, where no layer has that name.
+bool gives_range_by_tensor(const LayerOverride& each, const Graph& graph, const Node& node) {
+  const auto is_meant = [&](TensorId id) {
+    return id != no_tensor && graph[id].name == each.pattern;
+  };
+  return each.range && std::any_of(node.outputs.begin(), node.outputs.end(), is_meant) &&
+         std::none_of(graph.nodes.begin(), graph.nodes.end(),
+                      [&](const Node& other) { return names(each.pattern, other); });
+}
+
 // Users often give a tensor's name, or only the end of a layer's.
 std::string hint_for(const std::string& pattern, const Graph& graph) {
   for (const Node& node : graph.nodes) {
@@ -60,7 +70,8 @@ std::vector<std::string> override_problems(const Graph& graph,
   for (const LayerOverride& each : overrides) {
     const std::string who = text("the override ", in_quotes(each.pattern));
     const auto is_named = [&](const Node& node) {
-      return names(each.pattern, node) || names_whole_of(each.pattern, node);
+      return names(each.pattern, node) || names_whole_of(each.pattern, node) ||
+             (!each.precision && gives_range_by_tensor(each, graph, node));
     };
     if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_named)) {
       problems.push_back(text(who, " matches no layer\n", hint_for(each.pattern, graph)));
@@ -84,7 +95,7 @@ quantizer::Requests quantizer::requests_of(const Graph& graph, const QuantizeOpt
       if (each.precision && (is_named || names_whole_of(each.pattern, node))) {
         precision = each.precision;
       }
-      if (each.range && is_named) range = each.range;
+      if (each.range && (is_named || gives_range_by_tensor(each, graph, node))) range = each.range;
     }
   }
   requests.bundle_masks.resize(graph.nodes.size());

@@ -80,11 +80,19 @@ void check_lookup(Specimen specimen, Random& random, const Effort& effort) {
                    Quantization(specimen.graph[specimen.node.inputs[1]].quantization), effort);
   const std::vector<double> table = specimen.input(1).to_vector<double>();
   std::vector<double> expected = specimen.input(0).to_vector<double>();
-  for (double& q : expected) {
-    q = is_wide ? lamina_interpolate(specimen.input(1).values<int16_t>().data(),
-                                     static_cast<int16_t>(q))
-                : table.at(static_cast<size_t>(q));
-  }
+  const Dims &shape = specimen.input(0).shape, &tables = specimen.input(1).shape;
+  const Dims strides = dense_strides(tables);
+  auto q = expected.begin();
+  for_each_index(shape, [&](const Dims& at) {
+    int64_t start = 0;
+    for (int axis = 0; axis + 1 < tables.size(); ++axis) {
+      start += tables[axis] == 1 ? 0 : at[axis] * strides[axis];
+    }
+    *q = is_wide ? lamina_interpolate(specimen.input(1).values<int16_t>().data() + start,
+                                      static_cast<int16_t>(*q))
+                 : table.at(static_cast<size_t>(*q));
+    ++q;
+  });
   expect_values(specimen, result, expected, 0);
 }
 

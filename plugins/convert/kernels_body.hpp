@@ -60,7 +60,7 @@ void look_up_bytes(Area area, const uint8_t* table, Plane y, Plane x) {
 
 // One load fetches both ends of a step. That is left to scalar code, since few CPUs gather faster.
 template <class Y>
-void interpolate_run(int64_t count, const int16_t* table, Row<Y> y, Row<const int16_t> x) {
+void interpolate_run(int64_t count, Row<const int16_t> tables, Row<Y> y, Row<const int16_t> x) {
   constexpr int batch = 256, step = LAMINA_WIDE_TABLE_STEP;
   alignas(64) int32_t ends[batch];
   alignas(64) int16_t gathered[batch];
@@ -70,7 +70,7 @@ void interpolate_run(int64_t count, const int16_t* table, Row<Y> y, Row<const in
     for (int64_t i = 0; i < length && x.stride != 1; ++i) gathered[i] = x[first + i];
 #pragma GCC unroll 8
     for (int64_t i = 0; i < length; ++i) {
-      ends[i] = load_bits<int32_t>(table + 32768 / step + (q[i] >> 6));
+      ends[i] = load_bits<int32_t>(&tables[first + i] + 32768 / step + (q[i] >> 6));
       asm("" : "+m"(ends[i]));
     }
     for (int64_t i = 0; i < length; i += lanes) {
@@ -82,9 +82,9 @@ void interpolate_run(int64_t count, const int16_t* table, Row<Y> y, Row<const in
   }
 }
 
-void interpolate(Area area, const int16_t* table, Plane y, Plane x) {
+void interpolate(Area area, Plane y, Plane x, Plane tables) {
   for (int64_t r = 0; r < area.rows; ++r) {
-    const Row<const int16_t> from{x.row<int16_t>(r), x.stride};
+    const Row<const int16_t> from{x.row<int16_t>(r), x.stride}, table{tables.row<int16_t>(r), tables.stride};
     if (y.dtype == DType::u8) {
       interpolate_run<uint8_t>(area.columns, table, {y.row<uint8_t>(r), y.stride}, from);
     } else {

@@ -16,13 +16,18 @@ class Lookup {
       "u8[2,5,9,7] in 0..255, const u8[256] in 0..255",
       "u8[3,50] in 0..255, const f32[256]",
       "i16[3,50] in -32768..32767, const i16[1025] in -32768..32767",
+      "i16[2,19,3] in -32768..32767, const i16[1,19,1,1025] in -32768..32767",
   };
 
   explicit Lookup(const Node& node) : x_(node.input(0)), table_(node.input(1)) {
     const bool is_wide = x_.dtype() == DType::i16;
     require(is_wide || x_.dtype() == DType::u8, "the input is ", x_.dtype(),
             ", not uint8 or int16");
-    const Dims entries{is_wide ? LAMINA_WIDE_TABLE_SIZE : 256};
+    Dims entries;
+    for (int axis = 0; is_wide && has_many_tables() && axis < x_.rank(); ++axis) {
+      entries.push_back(table_.shape()[axis] == 1 ? 1 : x_.shape()[axis]);
+    }
+    entries.push_back(is_wide ? LAMINA_WIDE_TABLE_SIZE : 256);
     require(table_.shape() == entries, "the table is ", table_.shape(), ", not ", entries);
     const DType entry = table_.dtype(), given = node.output().dtype();
     require(entry == DType::u8 || entry == DType::i16 || (entry == DType::f32 && !is_wide),
@@ -34,7 +39,12 @@ class Lookup {
   void shape(Shapes& outputs) const { outputs.set(0, table_.dtype(), x_.shape()); }
   void dataflow(Dataflow& flow) const {
     const AxisMaps all = same_axes(x_.rank());
-    flow.pass(x_.shape()).reads(0, all).reads(1).writes(0, all);
+    AxisMaps tables;
+    if (has_many_tables()) {
+      tables = broadcast_axes(table_.shape().slice(0, x_.rank()), x_.shape());
+      tables.push_back(whole());
+    }
+    flow.pass(x_.shape()).reads(0, all).reads(1, tables).writes(0, all);
   }
   // Interpolation fetches its entries one by one.
   Cost cost(int, const Dims& extents) const {
@@ -42,7 +52,7 @@ class Lookup {
   }
   void traits(Traits& traits) const {
     traits.in_place();
-    if (!table_.is_constant()) traits.input_layout(1, Strides::needed, {0});
+    if (!table_.is_constant()) traits.input_layout(1, Strides::needed, Dims::iota(table_.rank()));
   }
 
   void run(const Tile& tile) const {
@@ -52,16 +62,31 @@ class Lookup {
   void run_int16(const Tile& tile) const { run(tile); }
 
  private:
+  bool has_many_tables() const {
+    return table_.rank() == x_.rank() + 1 && table_.rank() > 1 && table_.dtype() == DType::i16;
+  }
+
+  // For each element of the tile, the first entry of its table.
+  lamina_view table_starts(const Tile& tile) const {
+    lamina_view starts = input_of(tile, 1);
+    starts.rank = x_.rank();
+    for (int axis = 0; axis < starts.rank; ++axis) {
+      if (!has_many_tables() || starts.extent[axis] == 1) starts.stride[axis] = 0;
+      starts.extent[axis] = tile.extent(axis);
+    }
+    return starts;
+  }
+
   template <class T>
   void look_up(const Tile& tile, const T* table) const {
     if (x_.dtype() == DType::i16) {
       int16_t widened[LAMINA_WIDE_TABLE_SIZE];
-      const int16_t* entries = widened;
-      if constexpr (std::is_same_v<T, int16_t>) entries = table;
-      if constexpr (std::is_same_v<T, uint8_t>) std::copy_n(table, std::size(widened), widened);
-      const auto kernel = kernels_for<Kernels>(tile).interpolate;
-      for_each_plane([&](Area area, Plane y, Plane x) { kernel(area, entries, y, x); },
-                     tile.output<T>().abi(), input_of(tile));
+      lamina_view tables = table_starts(tile);
+      if constexpr (std::is_same_v<T, uint8_t>) {
+        std::copy_n(table, std::size(widened), widened);
+        tables.data = widened;
+      }
+      for_each_plane(kernels_for<Kernels>(tile).interpolate, output_of(tile), input_of(tile), tables);
     } else if constexpr (std::is_same_v<T, uint8_t>) {
       const auto kernel = kernels_for<Kernels>(tile).look_up_bytes;
       for_each_plane([&](Area area, Plane y, Plane x) { kernel(area, table, y, x); },

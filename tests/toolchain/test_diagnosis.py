@@ -140,6 +140,44 @@ def test_the_first_advice_is_a_config_that_mends_the_model(files, tmp_path):
     assert diff(files, mended)["outputs"][0]["snr_db"] > 25
 
 
+def test_the_advice_finds_a_layer_whose_small_error_the_network_magnifies(tmp_path):
+    net = Net()
+    # The second layer wants only the channel that the first leaves hardly a step.
+    sizes = np.float32([500, 1]).reshape(2, 1, 1, 1)
+    y = net.add(
+        "Conv",
+        net.input("x", [1, 2, 8, 8]),
+        np.eye(2, dtype=np.float32)[..., None, None] * sizes,
+        name="first",
+    )
+    y = net.add("Conv", y, np.float32([0, 1] * 4).reshape(4, 2, 1, 1), name="second")
+    for _ in range(16):
+        y = net.conv(y, 4, 4, kernel=1)
+    model = net.save(tmp_path / "net.onnx", y)
+    np.save(tmp_path / "x.npy", net.random(8, 2, 8, 8))
+    flags = ["--calib", tmp_path / "x.npy", "--effort", "fast"]
+    compile_model(model, tmp_path / "f32.lam")
+    compile_model(model, tmp_path / "bad.lam", *flags)
+    advice = report(tmp_path, "page.html")["advice"][0]
+    assert advice["text"].startswith('Run "first" and what reads it in int16')
+    (tmp_path / "fix.yaml").write_text(advice["config"])
+    compile_model(model, tmp_path / "mended.lam", *flags, "--config", tmp_path / "fix.yaml")
+    before, after = (diff(tmp_path, b)["outputs"][0]["snr_db"] for b in ["bad.lam", "mended.lam"])
+    assert after > before + 6
+
+
+def test_clipping_where_a_table_is_flat_is_no_fault(tmp_path):
+    net = Net()
+    y = net.add("Conv", net.input("x", [1, 2, 8, 8]), net.random(4, 2, 1, 1) * 50, name="loud")
+    model = net.save(tmp_path / "net.onnx", net.add("Tanh", y, name="tanh"))
+    np.save(tmp_path / "x.npy", samples := net.random(8, 2, 8, 8))
+    compile_model(model, tmp_path / "f32.lam")
+    compile_model(model, tmp_path / "int16.lam", "--precision", "int16", calib=samples)
+    assert by_name(diff(tmp_path, "int16.lam"))["loud"]["clipped"] > 0.5
+    both = by_name(diff(tmp_path, "int16.lam", "--isolate"))["loud"]
+    assert both["fused"] == ["tanh"] and both["snr_db"] > 40
+
+
 class Page(HTMLParser):
     """The document as Chromium has it once the scripts have run."""
 

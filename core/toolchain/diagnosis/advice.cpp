@@ -11,7 +11,7 @@ namespace {
 
 constexpr double ample_snr_db = 40;        // An error of 1%.
 constexpr double harmful_clipping = 0.01;  // Calibration clips less than this on purpose.
-constexpr size_t most_overrides = 3;
+constexpr size_t most_overrides = 3, most_named = 12;
 constexpr double notable_db = 6;  // A layer that is this much better than the worst is left out.
 
 std::string number(const char* format, double value) {
@@ -23,14 +23,38 @@ std::string decibels(double value) { return number("%.1f dB", value); }
 std::string percent(double share) { return number("%.1f%%", 100 * share); }
 
 // A JSON string is a YAML string too.
-std::string config_for(const std::string& layer, const std::string& setting) {
-  return text("layers:\n  ", Json(layer).dump(), ": {", setting, "}");
+std::string config_for(const std::vector<std::string>& layers, const std::string& setting) {
+  std::string config = "layers:";
+  for (const std::string& layer : layers) {
+    config += text("\n  ", Json(layer).dump(), ": {", setting, "}");
+  }
+  return config;
 }
 
-Advice remedy(const Report::Layer& layer, int index) {
+// A result that its readers round again gains nothing from more bits. So they need those too, and
+// so do the readers of any that only move it or pick from it.
+std::vector<std::string> with_readers(const Report& report, int first) {
+  std::vector<std::string> names{report.layers[first].error.value().name};
+  std::vector<bool> carries(report.layers.size());
+  carries[first] = true;
+  for (size_t index = first + 1; index < carries.size() && names.size() < most_named; ++index) {
+    const Report::Layer& layer = report.layers[index];
+    const auto is_carrier = [&](int source) { return carries[source]; };
+    if (std::none_of(layer.sources.begin(), layer.sources.end(), is_carrier)) continue;
+    carries[index] = !layer.error || layer.error->own.value().noise == 0;
+    if (layer.error && layer.facts.precision == report.layers[first].facts.precision &&
+        std::find(names.begin(), names.end(), layer.error->name) == names.end()) {
+      names.push_back(layer.error->name);
+    }
+  }
+  return names;
+}
+
+Advice remedy(const Report& report, int index) {
+  const Report::Layer& layer = report.layers[index];
   const Diff::Row& error = layer.error.value();
   const Discrepancy& own = error.own.value();
-  const std::string& name = layer.facts.name;
+  const std::string& name = error.name;
   const std::string finding =
       text("Its own SNR is ", decibels(own.snr_db()), ", which alone would leave ",
            decibels(error.output_db.value()), " at the output.");
@@ -38,10 +62,12 @@ Advice remedy(const Report::Layer& layer, int index) {
   // An override's range is in the model's own units, which equalised values are not.
   if (own.clipped_share() > harmful_clipping && seen.low < seen.high &&
       !layer.tensor.equalisation) {
+    // Of fused layers, only the tensor's name says which one's result is meant.
     return {text("Widen the range of ", in_quotes(name), ": it clips ",
                  percent(own.clipped_share()), " of its values. ", finding),
-            config_for(name, text("range: [", number("%.4g", seen.low), ", ",
-                                  number("%.4g", seen.high), "]")),
+            config_for(
+                {error.fused.empty() ? name : error.tensor},
+                text("range: [", number("%.4g", seen.low), ", ", number("%.4g", seen.high), "]")),
             index};
   }
   if (own.clipped_share() > harmful_clipping) {
@@ -50,8 +76,10 @@ Advice remedy(const Report::Layer& layer, int index) {
             "", index};
   }
   const char* wider = layer.facts.precision == "int8" ? "int16" : "f32";
-  return {text("Run ", in_quotes(name), " in ", wider, ". ", finding),
-          config_for(name, text("precision: ", wider)), index};
+  const std::vector<std::string> names = with_readers(report, index);
+  return {text("Run ", in_quotes(name), names.size() > 1 ? " and what reads it" : "", " in ", wider,
+               ". ", finding),
+          config_for(names, text("precision: ", wider)), index};
 }
 
 void advise_on_accuracy(const Report& report, std::vector<Advice>& advice) {
@@ -79,7 +107,7 @@ void advise_on_accuracy(const Report& report, std::vector<Advice>& advice) {
   }
   for (const auto& [output_db, index] : suspects) {
     if (output_db <= suspects[0].first + notable_db) {
-      advice.push_back(remedy(report.layers[index], index));
+      advice.push_back(remedy(report, index));
     }
   }
 }
@@ -87,8 +115,13 @@ void advise_on_accuracy(const Report& report, std::vector<Advice>& advice) {
 void advise_on_speed(const Report& report, std::vector<Advice>& advice) {
   const Prediction& prediction = report.simulation.prediction;
   if (prediction.rows.empty() || prediction.cycles <= 0) return;
-  const auto is_faster = [](const Prediction::Row& a, const Prediction::Row& b) {
-    return a.cycles < b.cycles;
+  // A layer has a row for each of its passes. The longest of them says what limits it.
+  const auto layer_ms = [&](const Prediction::Row& row) {
+    return row.node < 0 ? report.simulation.target.milliseconds(row.cycles)
+                        : report.layers[row.node].target_ms;
+  };
+  const auto is_faster = [&](const Prediction::Row& a, const Prediction::Row& b) {
+    return std::pair(layer_ms(a), a.cycles) < std::pair(layer_ms(b), b.cycles);
   };
   const Prediction::Row& slowest =
       *std::max_element(prediction.rows.begin(), prediction.rows.end(), is_faster);
@@ -100,8 +133,8 @@ void advise_on_speed(const Report& report, std::vector<Advice>& advice) {
       : is_float                    ? "It runs in f32: quantize it if its plugin can."
                                     : "It is limited by arithmetic.";
   advice.push_back({text("For speed, look at ", in_quotes(slowest.name), " first: it takes ",
-                         percent(slowest.cycles / prediction.cycles), " of the estimated time on ",
-                         report.simulation.target.name, ". ", cause),
+                         percent(layer_ms(slowest) / prediction.latency_ms),
+                         " of the estimated time on ", report.simulation.target.name, ". ", cause),
                     "", slowest.node});
 }
 

@@ -11,7 +11,7 @@ namespace lamina::core {
 namespace {
 
 // Following a layer's error to the outputs takes a run of A for each layer and sample.
-constexpr size_t most_followed_layers = 12;
+constexpr size_t most_followed_runs = 256;
 constexpr int64_t most_followed_samples = 4;
 
 // One artifact, and what it made of the current sample.
@@ -57,6 +57,30 @@ std::vector<TensorPair> pair_layers(const Graph& a, const Graph& b, Diff& diff) 
   return pairs;
 }
 
+// A layer clips at no cost where the table that alone reads it is flat. So the two are judged as
+// one, as they are where they fuse.
+void join_tables(std::vector<TensorPair>& pairs, const Graph& b, const Registry& registry,
+                 Diff& diff) {
+  const Links links(b);
+  for (size_t row = 0; row < pairs.size();) {
+    const int reader = links.only_reader(pairs[row].b);
+    const auto table = std::find_if(pairs.begin(), pairs.end(), [&](const TensorPair& pair) {
+      return links.producer[pair.b] == reader;
+    });
+    if (table == pairs.end() ||
+        registry.create(b, b.nodes[reader]).type().traits.service != LAMINA_SERVICE_LOOKUP) {
+      ++row;
+      continue;
+    }
+    Diff::Row &first = diff.layers[row], &both = diff.layers[table - pairs.begin()];
+    first.fused.push_back(both.name);
+    first.fused.insert(first.fused.end(), both.fused.begin(), both.fused.end());
+    both = {first.name, first.op, both.tensor, first.fused, both.dtype};
+    pairs.erase(pairs.begin() + static_cast<std::ptrdiff_t>(row));
+    diff.layers.erase(diff.layers.begin() + static_cast<std::ptrdiff_t>(row));
+  }
+}
+
 std::vector<TensorPair> pair_outputs(const Graph& a, const Graph& b, Diff& diff) {
   std::vector<TensorPair> pairs;
   for (const Output& output : b.outputs) {
@@ -77,29 +101,30 @@ std::vector<TensorPair> pair_outputs(const Graph& a, const Graph& b, Diff& diff)
 void follow_to_outputs(const Isolation& isolation, Side& a, Side& b, Diff& diff,
                        const Feedback& feedback) {
   std::vector<size_t> worst = diff.ranking();
-  worst.resize(std::min(worst.size(), most_followed_layers));
+  worst.resize(std::min(worst.size(), most_followed_runs));
   std::erase_if(worst, [&](size_t row) { return diff.layers[row].own.value().noise == 0; });
   const std::vector<Output>& outputs = a.graph.outputs;
   std::vector<Discrepancy> effects(worst.size() * outputs.size());
 
-  const int64_t samples = worst.empty() ? 0 : std::min(diff.samples, most_followed_samples);
+  if (worst.empty()) return;
+  const auto affordable = static_cast<int64_t>(most_followed_runs / worst.size());
+  const int64_t samples = std::min({diff.samples, most_followed_samples, affordable});
+  int64_t done = 0;
   for (int64_t sample = 0; sample < samples; ++sample) {
     a.run(sample);
     b.run(sample);
     const std::vector<Isolation::Result> results = isolation.run(a.trace, b.trace);
     Discrepancy* effect = effects.data();
     for (const size_t row : worst) {
-      const Isolation::Trace disturbed = isolation.with_error_of(row, results[row], a.trace);
-      for (const Output& output : outputs) {
-        const Tensor& tensor = a.graph[output.tensor];
-        if (!tensor.is_constant()) {
-          effect->add(real_values(tensor, a.trace[output.tensor]),
-                      real_values(tensor, disturbed[output.tensor]), {});
-        }
-        ++effect;
+      const std::vector<Array> disturbed = isolation.with_error_of(row, results[row], a.trace);
+      for (size_t i = 0; i < outputs.size(); ++i, ++effect) {
+        const TensorId id = outputs[i].tensor;
+        if (!disturbed[i].data || disturbed[i].shape != a.trace[id].shape) continue;
+        effect->add(real_values(a.graph[id], a.trace[id]), real_values(a.graph[id], disturbed[i]),
+                    {});
       }
+      feedback.progress("following errors to the outputs", ++done, samples * std::ssize(worst));
     }
-    feedback.progress("following errors to the outputs", sample + 1, samples);
   }
   for (size_t i = 0; i < effects.size(); ++i) {
     std::optional<double>& lowest = diff.layers[worst[i / outputs.size()]].output_db;
@@ -122,7 +147,8 @@ std::vector<Source> or_random(std::vector<Source> inputs, const Graph& graph,
 Diff diff_artifacts(Runner& runner_a, Runner& runner_b, const std::vector<Source>& inputs,
                     bool isolate, const Feedback& feedback) {
   Diff diff;
-  const std::vector<TensorPair> layers = pair_layers(runner_a.graph(), runner_b.graph(), diff);
+  std::vector<TensorPair> layers = pair_layers(runner_a.graph(), runner_b.graph(), diff);
+  if (isolate) join_tables(layers, runner_b.graph(), runner_b.model().registry(), diff);
   const std::vector<TensorPair> outputs = pair_outputs(runner_a.graph(), runner_b.graph(), diff);
   check(!layers.empty() || !outputs.empty(),
         "the two artifacts have no tensor in common: compile both from the same model");

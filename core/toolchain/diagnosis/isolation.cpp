@@ -1,5 +1,7 @@
 #include "core/toolchain/diagnosis/isolation.hpp"
 
+#include <algorithm>
+
 #include "core/toolchain/diagnosis/discrepancy.hpp"
 #include "core/toolchain/trace.hpp"
 
@@ -38,6 +40,7 @@ Isolation::Isolation(const Model& a, const Model& b, std::vector<TensorPair> pai
       graph_b_(b.artifact().graph),
       a_(graph_a_, a.registry(), Interpreter::Kernels::tuned),
       b_(graph_b_, b.registry(), Interpreter::Kernels::tuned),
+      links_a_(graph_a_),
       pairs_(std::move(pairs)) {}
 
 std::vector<Isolation::Result> Isolation::run(const Trace& a, const Trace& b) const {
@@ -57,7 +60,8 @@ std::vector<Isolation::Result> Isolation::run(const Trace& a, const Trace& b) co
   return results;
 }
 
-Trace Isolation::with_error_of(size_t pair, const Result& result, const Trace& a) const {
+std::vector<Array> Isolation::with_error_of(size_t pair, const Result& result,
+                                            const Trace& a) const {
   const TensorId id = pairs_[pair].a;
   const Array values = real_values(graph_a_[id], a[id]).cast(DType::f32);
   const std::vector<float> expected = result.expected.to_vector<float>();
@@ -65,11 +69,35 @@ Trace Isolation::with_error_of(size_t pair, const Result& result, const Trace& a
   const std::span<float> disturbed = values.values<float>();
   for (size_t i = 0; i < disturbed.size(); ++i) disturbed[i] += actual[i] - expected[i];
 
-  Trace forced(a.size());
-  forced[id] = stored_values(graph_a_[id], values);
-  Trace trace = run_forced(graph_a_, a_, a, forced);
-  trace[id] = forced[id];
-  return trace;
+  // Only what follows from the tensor runs again. A trace has no real sizes, so their layers do
+  // too.
+  std::vector<Value> changed(a.size());
+  changed[id] = Value::of(stored_values(graph_a_[id], values));
+  const auto is_changed = [&](TensorId each) { return static_cast<bool>(changed[each].data); };
+  const auto is_bounded = [&](TensorId each) { return each != no_tensor && graph_a_[each].bound; };
+  for (int index = 0; index < std::ssize(graph_a_.nodes); ++index) {
+    const Node& node = graph_a_.nodes[index];
+    const std::vector<TensorId> reads = node.reads();
+    if (std::none_of(reads.begin(), reads.end(), is_changed) &&
+        std::none_of(node.outputs.begin(), node.outputs.end(), is_bounded)) {
+      continue;
+    }
+    std::vector<Value> results = a_.layer(index).run(
+        [&](TensorId each) { return is_changed(each) ? changed[each] : Value::of(a[each]); });
+    for (const TensorId each : reads) {
+      if (!links_a_.is_output[each] && links_a_.readers[each].back() == index) changed[each] = {};
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const TensorId output = node.outputs[i];
+      if (output != no_tensor && (output != id || is_bounded(id)))
+        changed[output] = std::move(results[i]);
+    }
+  }
+  std::vector<Array> outputs;
+  for (const Output& output : graph_a_.outputs) {
+    outputs.push_back(is_changed(output.tensor) ? changed[output.tensor].to_array() : Array{});
+  }
+  return outputs;
 }
 
 }  // namespace lamina::core

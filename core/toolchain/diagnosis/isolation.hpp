@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "core/graph/links.hpp"
 #include "core/interpreter/interpreter.hpp"
 #include "core/runtime/model.hpp"
 
@@ -32,12 +33,13 @@ class Isolation {
   // One for each pair.
   std::vector<Result> run(const Trace& a, const Trace& b) const;
 
-  // A's trace if the only error were that of one pair's result.
-  Trace with_error_of(size_t pair, const Result& result, const Trace& a) const;
+  // A's outputs if the only error were that of one pair's result. Empty ones are not reached.
+  std::vector<Array> with_error_of(size_t pair, const Result& result, const Trace& a) const;
 
  private:
   const Graph &graph_a_, &graph_b_;
   Interpreter a_, b_;
+  Links links_a_;
   std::vector<TensorPair> pairs_;
 };
 

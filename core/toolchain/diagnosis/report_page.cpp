@@ -37,6 +37,7 @@ Json layer_json(const Report::Layer& layer) {
   if (layer.error) {
     json.emplace_back("total", error_json(layer.error->total));
     json.emplace_back("own", error_json(layer.error->own.value()));
+    if (layer.error->output_db) json.emplace_back("effect", *layer.error->output_db);
   }
   return json;
 }

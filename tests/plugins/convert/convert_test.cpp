@@ -145,5 +145,19 @@ TEST(Lookup, FindsEveryEntry) {
   }
 }
 
+TEST(Lookup, GivesEachChannelItsOwnTable) {
+  const Array tables = random_array(DType::i16, {1, 37, 1, 1025}, -32768, 32767, 5);
+  const Array x = random_array(DType::i16, {2, 37, 21}, -32768, 32767, 6);
+  std::vector<int16_t> expected;
+  for (const int16_t q : x.values<int16_t>()) {
+    const size_t channel = expected.size() / 21 % 37;
+    expected.push_back(lamina_interpolate(&tables.values<int16_t>()[channel * 1025], q));
+  }
+  GraphBuilder net;
+  net.add("lamina::Lookup", {net.input(x), net.constant(tables)}, {},
+          {.opset = 1, .output_dtype = DType::i16});
+  expect_in_every_layout(net, Array::of(x.shape, expected));
+}
+
 }  // namespace
 }  // namespace lamina::testing

@@ -64,6 +64,7 @@ function layerColumns() {
   const errors = [
     numeric("SNR dB", (l) => snrText(l.total), (l) => snrOf(l.total)),
     numeric("own dB", (l) => snrText(l.own), (l) => snrOf(l.own)),
+    numeric("at output dB", (l) => l.effect?.toFixed(1) ?? "", (l) => l.effect ?? Infinity),
     numeric("clipped", (l) => (l.own ? `${(100 * l.own.clipped).toFixed(2)}%` : ""),
       (l) => -(l.own?.clipped ?? 0)),
   ];
