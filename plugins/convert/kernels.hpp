@@ -30,7 +30,8 @@ struct Kernels {
   // Between types that fit lanes, and not both f32.
   void (*rescale)(Area area, const Rescaling& how, Plane y, Plane x);
   void (*look_up_bytes)(Area area, const uint8_t* table, Plane y, Plane x);
-  // From int16, by lamina_interpolate(), to the type of `y`. `tables` has the first entry of each element's table.
+  // From int16, by lamina_interpolate(), to the type of `y`. `tables` has the first entry of each
+  // element's table.
   void (*interpolate)(Area area, Plane y, Plane x, Plane tables);
 
   static const Kernels portable, avx2, avx512;

@@ -84,7 +84,8 @@ void interpolate_run(int64_t count, Row<const int16_t> tables, Row<Y> y, Row<con
 
 void interpolate(Area area, Plane y, Plane x, Plane tables) {
   for (int64_t r = 0; r < area.rows; ++r) {
-    const Row<const int16_t> from{x.row<int16_t>(r), x.stride}, table{tables.row<int16_t>(r), tables.stride};
+    const Row<const int16_t> from{x.row<int16_t>(r), x.stride},
+        table{tables.row<int16_t>(r), tables.stride};
     if (y.dtype == DType::u8) {
       interpolate_run<uint8_t>(area.columns, table, {y.row<uint8_t>(r), y.stride}, from);
     } else {

@@ -86,7 +86,8 @@ class Lookup {
         std::copy_n(table, std::size(widened), widened);
         tables.data = widened;
       }
-      for_each_plane(kernels_for<Kernels>(tile).interpolate, output_of(tile), input_of(tile), tables);
+      for_each_plane(kernels_for<Kernels>(tile).interpolate, output_of(tile), input_of(tile),
+                     tables);
     } else if constexpr (std::is_same_v<T, uint8_t>) {
       const auto kernel = kernels_for<Kernels>(tile).look_up_bytes;
       for_each_plane([&](Area area, Plane y, Plane x) { kernel(area, table, y, x); },
