@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 
 namespace lamina::core {
 namespace {
@@ -16,20 +15,6 @@ std::optional<Number> parse(std::string_view word) {
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
   if (error != std::errc{} || end != word.data() + word.size() || !std::isfinite(number)) return {};
   return number;
-}
-
-size_t edit_distance(const std::string& a, const std::string& b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
 }
 
 }  // namespace
@@ -90,20 +75,5 @@ std::optional<int64_t> to_integer(std::string_view word) {
 }
 
 std::optional<double> to_number(std::string_view word) { return parse<double>(word); }
-
-std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
-  const std::string typed = lower_case(word);
-  size_t nearest = std::max<size_t>(typed.size() / 3, 2) + 1;
-  std::string hint;
-  for (const std::string& candidate : known) {
-    if (std::abs(std::ssize(typed) - std::ssize(candidate)) >= nearest) continue;
-    const size_t distance = edit_distance(typed, lower_case(candidate));
-    if (distance < nearest) {
-      nearest = distance;
-      hint = text(": did you mean ", in_quotes(candidate), "?");
-    }
-  }
-  return hint;
-}
 
 }  // namespace lamina::core

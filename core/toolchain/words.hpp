@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/graph/error.hpp"
+#include "core/graph/suggestion.hpp"
 
 namespace lamina::core {
 
@@ -26,9 +27,6 @@ std::string counted(int64_t count, std::string_view noun);
 // An integer may be written as 3.0 or 3e+00, as spreadsheets and NumPy do.
 std::optional<int64_t> to_integer(std::string_view word);
 std::optional<double> to_number(std::string_view word);
-
-// `: did you mean "x"?` if a known word is near enough to be what was meant; otherwise nothing.
-std::string suggestion(std::string_view word, const std::vector<std::string>& known);
 
 // Runs `step`, and adds its error, after the prefix, to `problems` instead of passing it on.
 template <class Step>

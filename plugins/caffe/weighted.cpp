@@ -36,13 +36,14 @@ Tensor convolution(Layer& layer) {
   const int64_t fan_in = shape.product() / filters / (transposed ? stride.product() : 1);
   std::vector<int64_t> pads(pad.begin(), pad.end());
   pads.insert(pads.end(), pad.begin(), pad.end());
+  const char* dilation = layer.has_attribute("hole") ? "hole" : "dilation";  // DeepLab's word.
   const Tensor bias = optional_bias(layer, filters);
   return layer.add(transposed ? "ConvTranspose" : "Conv",
                    {x, layer.blob(1, shape, for_fan_in(fan_in)), bias},
                    {{"kernel_shape", kernel},
                     {"strides", stride},
                     {"pads", pads},
-                    {"dilations", layer.per_axis("dilation", "dilation", 1)},
+                    {"dilations", layer.per_axis(dilation, "dilation", 1)},
                     {"group", group}});
 }
 

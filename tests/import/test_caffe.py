@@ -258,6 +258,14 @@ def test_training_file(tmp_path):
     assert snr(np.maximum(LOGITS, 0), run_model(artifact, X)[0]) > 90
 
 
+def test_dummy_data_and_deeplabs_word_for_dilation(tmp_path):
+    data = layer("DummyData", "dummy_data_param { shape { dim: [1, 1, 3, 3] } }", "", "x")
+    corners = conv("num_output: 1 kernel_size: 2 hole: 2 bias_term: false")
+    files = write(tmp_path, data + corners, {"y": [np.ones((1, 1, 2, 2))]})
+    (y,) = run_model(build(files), np.arange(9, dtype=np.float32).reshape(1, 1, 3, 3))
+    assert y.tolist() == [[[[0 + 2 + 6 + 8]]]]
+
+
 def test_in_place_layers_keep_their_values_apart(tmp_path):
     files = write(tmp_path, INPUT + FC + layer("ReLU", "", "fc", "fc", "relu"), WEIGHTS)
     before, after = run_model(build(files, "--output", "fc:fc", "--output", "fc"), X)
@@ -284,6 +292,9 @@ BAD_NETS = {
     "negative dimension": INPUT.replace("dim: 4", "dim: -4") + FC,
     "larger than the limit": INPUT.replace("dim: 4", "dim: 4000000000000") + FC,
     "stride is 0": INPUT + pooling("kernel_size: 2 stride: 0"),
+    'line 2: layer "y": pooling_param has no field "stide": did you mean "stride"?': (
+        INPUT + pooling("kernel_size: 2 stide: 2 engine: CAFFE")
+    ),
     'pool is "STOCHASTIC"': INPUT + pooling("pool: STOCHASTIC kernel_size: 2"),
     "(caffe::Warp, opset 1): no plugin provides it": INPUT + layer("Warp"),
     '"fc/blob0" is [3, 280], but a bottom of [1, 5, 7, 10] calls for [3, 350]': (

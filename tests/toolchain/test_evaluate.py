@@ -61,6 +61,14 @@ def test_a_list_from_a_spreadsheet(folder):
     assert figures(artifact(folder), "--data", folder / "list.csv") == (0.4, 0.8, 5)
 
 
+def test_other_columns_are_not_taken_for_a_missing_file(folder):
+    file = f"data/{'abcd'[SAMPLES[0][0]]}/{SAMPLES[0][1]}.png"
+    (folder / "list.csv").write_text(f"{file} cat\n3,{file}\n{file},3,checked\nnone.png,3\n")
+    message = refusal("eval", artifact(folder), "--data", folder / "list.csv")
+    assert all(f"list.csv:{line}: a line should hold a path and" in message for line in (1, 2, 3))
+    assert "list.csv:4: there is no file" in message
+
+
 def test_tensors_with_a_file_of_labels(folder):
     np.save(folder / "x.npy", np.float32([[scores(*sample)] for sample in SAMPLES]))
     line = [artifact(folder), "--data", folder / "x.npy"]

@@ -50,13 +50,13 @@ def test_tda4_import(folder):
     levels = {"inDataNorm": 1, "inMean": "100 110 120", "inScale": "0.01 0.02 0.03"}
     others = {"quantizationStyle": 2, "perfSimTool": "a.exe", "outputParamsFile": "out/io_"}
     report = lamina_json(
-        "tidl", "import", tda4(folder, **levels, **others, ddrLayers=1), cwd=folder
+        "tidl", "import", tda4(folder, **levels, **others, outFileFormat=1), cwd=folder
     )
     assert report["dialect"] == "tda4"
     assert statuses(report) == {
         **dict.fromkeys([*FILES, "inData", "inFileFormat", *levels], "honoured"),
         **dict.fromkeys(["quantizationStyle", "outputParamsFile"], "approximated"),
-        **dict.fromkeys(["perfSimTool", "ddrLayers"], "ignored"),
+        **dict.fromkeys(["perfSimTool", "outFileFormat"], "ignored"),
     }
     [described] = json.loads((folder / "out" / "io_1.bin").read_text())["inputs"]
     assert (described["dtype"], described["shape"]) == ("uint8", [1, 3, 16, 16])

@@ -159,6 +159,10 @@ class Importer {
       const Field* parameters = layer.find("input_param");
       return add_inputs(tops, (parameters == nullptr ? layer : *parameters).all("shape"));
     }
+    if (const Field* dummy = layer.find("dummy_data_param");
+        dummy != nullptr && tops.size() == 1 && dummy->find("shape") != nullptr) {
+      return add_inputs(tops, dummy->all("shape"));
+    }
     if (type.ends_with("Data") && bottoms.empty()) return add_data(layer);
     if (only_trains(type)) return;
 

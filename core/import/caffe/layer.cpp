@@ -4,6 +4,7 @@
 #include <cctype>
 #include <unordered_map>
 
+#include "core/graph/suggestion.hpp"
 #include "core/import/import.hpp"
 
 namespace lamina::core::caffe {
@@ -29,6 +30,29 @@ bool matches_test(const Field* rule) {
          rule->find("stage") == nullptr;
 }
 
+// Caffe refuses a field that it does not know. Forks add their own, so only a slip is refused here,
+// in the blocks whose defaults would otherwise change the result unseen.
+void check_spelling(const Field& block) {
+  static const std::unordered_map<std::string, std::vector<std::string>> fields_of{
+      {"convolution_param",
+       {"num_output", "bias_term", "pad", "pad_h", "pad_w", "kernel_size", "kernel_h", "kernel_w",
+        "stride", "stride_h", "stride_w", "dilation", "dilation_h", "dilation_w", "group"}},
+      {"pooling_param",
+       {"pool", "pad", "pad_h", "pad_w", "kernel_size", "kernel_h", "kernel_w", "stride",
+        "stride_h", "stride_w", "global_pooling", "round_mode", "ceil_mode"}},
+      {"inner_product_param", {"num_output", "bias_term", "transpose"}},
+      {"eltwise_param", {"operation", "coeff"}},
+      {"lrn_param", {"local_size", "alpha", "beta", "norm_region"}},
+      {"relu_param", {"negative_slope"}}};
+  const auto known = fields_of.find(block.name);
+  if (known == fields_of.end()) return;
+  for (const Field& field : block.fields) {
+    if (std::count(known->second.begin(), known->second.end(), field.name) > 0) continue;
+    const std::string hint = suggestion(field.name, known->second, edits_of_a_slip);
+    check(hint.empty(), block.name, " has no field ", in_quotes(field.name), hint);
+  }
+}
+
 class Parameters {
  public:
   // A name that an earlier block has taken is spelled in full.
@@ -44,7 +68,8 @@ class Parameters {
   // The parser limits how deep this recurs.
   void add(const std::string& name, const Field& field) {
     for (const Field& inner : field.fields) add(name + "." + inner.name, inner);
-    if (field.kind == Field::Kind::message || name == refusal_attribute) return;
+    if (field.kind == Field::Kind::message || name == refusal_attribute || name == choice_attribute)
+      return;
     const auto [entry, is_new] = index_.try_emplace(name, values_.size());
     if (is_new) values_.emplace_back(name, std::vector<const Field*>());
     values_[entry->second].second.push_back(&field);
@@ -102,6 +127,7 @@ std::vector<Attribute> attributes_of(const Field& layer) {
   for (const Field& field : layer.fields) {
     if (std::count(std::begin(not_parameters), std::end(not_parameters), field.name) > 0) continue;
     if (field.name.ends_with("_param")) {
+      check_spelling(field);
       parameters.add_block(field);
     } else {
       parameters.add(field.name, field);

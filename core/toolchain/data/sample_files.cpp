@@ -31,6 +31,20 @@ SampleFile parse_line(std::string_view line, const std::string& list) {
   return {path_of(label ? line.substr(0, gap) : line), label};
 }
 
+// Why a line names no file.
+std::string fault_of(std::string_view line, const SampleFile& parsed, const std::string& list) {
+  for (const std::string& cell : split(line, ",;\t")) {
+    for (const std::string& word : {cell, cell.substr(0, cell.rfind(' '))}) {
+      if (!is_sample_file(std::string(unquoted(word))) || !path_exists(parse_line(word, list).path))
+        continue;
+      return text(
+          "a line should hold a path and then at most a label, which is a whole number, not ",
+          in_quotes(line));
+    }
+  }
+  return text("there is no file ", in_quotes(parsed.path));
+}
+
 // "file,label"
 bool is_heading(std::string_view line) {
   return line.find_first_of(separators) != std::string_view::npos &&
@@ -71,8 +85,7 @@ std::vector<SampleFile> read_list_file(const std::string& path) {
     if (line.empty() || line.starts_with('#') || (number == 1 && is_heading(line))) continue;
     files.push_back(parse_line(line, path));
     if (!path_exists(files.back().path)) {
-      problems.push_back(
-          text(path, ":", number, ": there is no file ", in_quotes(files.back().path)));
+      problems.push_back(text(path, ":", number, ": ", fault_of(line, files.back(), path)));
     }
   }
   if (!problems.empty()) throw Problems(path + " cannot be used", problems);

@@ -21,15 +21,25 @@ constexpr std::pair<const char*, const char*> known_keys[] = {
      "quantRoundAdd inQuantFactor preQuantizedModel inZeroPoint deviceName netBinFile outData "
      "postProcType writeTraceLevel enableTrace",
      "it has no effect with this command, dialect and the other keys"},
-    {"outLayout outElementType",
+    {"outLayout outElementType outElementSize outTensorScale outZeroPoint",
      "outputs keep the model's layout and type; run --raw gives their integers"},
-    {"foldPreBnConv2D addDataConvertToNet", "the compiler places conversions and folds by itself"},
-    {"biasCalibrationIterations", "biases are corrected in one pass"},
+    {"foldPreBnConv2D foldEltWiseInConv2D foldMaxPoolInConv2D foldDepthToSpaceInConv2D "
+     "addDataConvertToNet inDataPadInTIDL",
+     "the compiler places conversions and folds by itself"},
+    {"biasCalibrationIterations biasCalibrationFactor numFramesBiasCalibration",
+     "biases are corrected in one pass"},
+    {"activationRangeMethod weightRangeMethod percentileActRangeShrink percentileWtRangeShrink "
+     "quantRangeUpdateFactor quantRangeExpansionFactor",
+     "ranges are chosen by their error on the samples"},
+    {"postProcDataId", "the first output holds the scores"},
+    {"enableCustomLayers", "plugins need no switch: see --plugin-path"},
     {"metaArchType metaLayersNamesList",
      "no decoder is added: the model's own detection layers are compiled"},
-    {"tidlStatsTool perfSimTool graphVizTool modelDumpTool perfSimConfig",
+    {"tidlStatsTool perfSimTool graphVizTool modelDumpTool perfSimConfig executeNetworkCompiler "
+     "executeQuantsTool",
      "TI's tools are not run; see lamina inspect and lamina simulate"},
-    {"layersGroupId layerIndex2LayerGroupId conv2dKernelType inferenceMode numCores",
+    {"layersGroupId layerIndex2LayerGroupId conv2dKernelType inferenceMode numCores "
+     "compileConstraintsFlag enableHighResOptimization ddrLayers",
      "the compiler chooses kernels and cores"},
     {"msmcSizeKB", "memory sizes are in the target file: see lamina target show"},
     {"paramsBinFile ioConfigFile",
@@ -111,8 +121,9 @@ void KeyFile::add(const std::string& name, std::string_view value, const std::st
     for (const auto& entry : notes) names.push_back(entry.second.name);
     // TIDL has more keys than these. But one that is nearly a known one was meant to do something.
     const std::string hint = suggestion(name, names);
-    if (!hint.empty())
+    if (!suggestion(name, names, edits_of_a_slip).empty()) {
       problems_.push_back(text(origin, ": there is no key ", in_quotes(name), hint));
+    }
     keys_.push_back({name, std::string(value), origin, Verdict::ignored, "it is unknown" + hint});
     return;
   }
