@@ -13,15 +13,16 @@ if(NOT ort_headers)
   return()
 endif()
 
+find_package(Eigen3 REQUIRED NO_MODULE)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(lamina_ort MODULE ${sources})
 target_include_directories(lamina_ort SYSTEM PRIVATE ${ort_headers})
-target_link_libraries(lamina_ort PRIVATE lamina_toolchain lamina_validator)
+target_link_libraries(lamina_ort PRIVATE lamina_toolchain lamina_validator Eigen3::Eigen)
 target_compile_definitions(lamina_ort PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
 # ONNX Runtime may still hold the placeholder operators when it unloads the library.
 target_link_options(lamina_ort PRIVATE LINKER:--gc-sections LINKER:--no-undefined LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # The others do nothing in a run, and pass over no data.
-list(FILTER sources EXCLUDE REGEX "/(cache|calibration|provider|subgraph)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(cache|calibration|halves|provider|subgraph)\\.cpp$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS lamina_ort DESTINATION lib COMPONENT toolchain)

@@ -6,6 +6,7 @@
 
 #include "core/graph/array.hpp"
 #include "core/import/onnx/tensor_proto.hpp"
+#include "core/ort/halves.hpp"
 
 namespace lamina::ort {
 
@@ -25,11 +26,14 @@ OrtStatus* guarded(const Work& work) noexcept {
   }
 }
 
-// It shares the tensor's memory, and does not keep it alive.
+// Unless it holds 16-bit floats, it shares the tensor's memory and does not keep it alive.
 inline core::Array view_of(Ort::ConstValue tensor) {
   static const std::byte nothing[8] alignas(8){};
   const Ort::TensorTypeAndShapeInfo type = tensor.GetTensorTypeAndShapeInfo();
   const auto* data = static_cast<const std::byte*>(tensor.GetTensorRawData());
+  if (type.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16) {
+    return widened(data, Dims::of(type.GetShape()));
+  }
   return {core::onnx::dtype_from_code(type.GetElementType()),
           Dims::of(type.GetShape()),
           {nullptr, data != nullptr ? data : nothing,

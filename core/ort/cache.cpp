@@ -56,7 +56,7 @@ std::string Digest::hex() const {
 }
 
 Cache::Cache(const Settings& settings, const Registry& registry) {
-  if (settings.cache_folder.empty() || settings.is_idle) return;
+  if (settings.cache_folder.empty()) return;
   folder_ = absolute_path(settings.cache_folder);
   // By content: a plugin that is being written changes without changing its version.
   key_.add(as_text(map_file(this_library())));

@@ -33,12 +33,16 @@ Facts run(Ort::Session& session, const Facts& feeds) {
                                  output_names = session.GetOutputNames();
   std::vector<const char*> inputs, outputs;
   std::vector<Ort::Value> values;
+  std::vector<core::Blob> memories;
   for (const std::string& name : input_names) {
     const core::Array& array = feeds.at(name);
+    const Ort::TypeInfo declared = session.GetInputTypeInfo(inputs.size());
+    const ONNXTensorElementDataType type = declared.GetTensorTypeAndShapeInfo().GetElementType();
+    const core::Blob& bytes =
+        memories.emplace_back(SourceValue{type}.is_float16() ? narrowed(array) : array.data);
     inputs.push_back(name.c_str());
-    values.push_back(Ort::Value::CreateTensor(
-        memory, array.data.data(), array.data.size(), array.shape.begin(), array.shape.size(),
-        static_cast<ONNXTensorElementDataType>(type_code_of(array.dtype))));
+    values.push_back(Ort::Value::CreateTensor(memory, bytes.data(), bytes.size(),
+                                              array.shape.begin(), array.shape.size(), type));
   }
   for (const std::string& name : output_names) outputs.push_back(name.c_str());
 

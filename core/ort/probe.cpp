@@ -13,8 +13,8 @@ using namespace core;
 void check_type(const std::string& name, const SourceValue& value) {
   if (value.dtype() != DType::unknown) return;
   check(value.type_code != 0, in_quotes(name), " is no tensor");
-  check(!onnx::is_half(value.type_code), in_quotes(name),
-        " holds 16-bit floats, and a subgraph takes and gives only wider ones");
+  check(value.type_code != onnx::bfloat16_code, in_quotes(name),
+        " holds bfloat16, which a subgraph neither takes nor gives");
   fail(in_quotes(name), " ", onnx::unsupported_type(value.type_code));
 }
 
@@ -22,6 +22,7 @@ void check_boundary(const SourceGraph& graph, const NodeSet& part, const Facts& 
   for (const int index : part) {
     const SourceNode& node = graph.nodes[index];
     check(node.owner.empty(), node.owner, " has it");
+    check(!node.has_bodies, "it is control flow, whose bodies are offered on their own");
     check(node.unread_attribute.empty(), "attribute ", in_quotes(node.unread_attribute),
           " is of a kind that a provider cannot read");
   }

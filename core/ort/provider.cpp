@@ -103,7 +103,7 @@ Provider::Provider(const OrtSessionOptions* options, const OrtLogger* logger)
 
 void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
   const std::vector<Ort::ConstNode> nodes = Ort::ConstGraph(graph).GetNodes();
-  if (nodes.empty() || (!environment_ && !failure_)) return;
+  if (!environment_ && !failure_) return;
   try {
     if (!failure_) plan_ = make_plan(read_graph(graph), *environment_);
     if (!failure_ && plan_->subgraphs.empty()) {
@@ -113,6 +113,7 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
   } catch (const std::exception&) {
     failure_ = std::current_exception();
   }
+  if (failure_ && nodes.empty()) std::rethrow_exception(failure_);
   if (failure_) return fuse(support, {nodes.back()});
   for (const NodeSet& part : plan_->subgraphs) {
     std::vector<const OrtNode*> members;

@@ -159,6 +159,7 @@ class Reader {
       protos[name] = std::move(bytes);
     };
     for (const Ort::AttrNameSubgraph& body : node.GetSubgraphs()) {
+      copy.has_bodies = true;
       const SourceGraph inner = Reader().read(body.sub_graph);
       for (const SourceNode& each : inner.nodes) copy.is_opaque |= each.is_opaque;
       graph_.opsets.insert(inner.opsets.begin(), inner.opsets.end());

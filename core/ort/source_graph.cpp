@@ -9,8 +9,11 @@
 namespace lamina::ort {
 
 DType SourceValue::dtype() const {
-  return core::onnx::is_half(type_code) ? DType::unknown : core::onnx::dtype_from_code(type_code);
+  return type_code == core::onnx::bfloat16_code ? DType::unknown
+                                                : core::onnx::dtype_from_code(type_code);
 }
+
+bool SourceValue::is_float16() const { return type_code == core::onnx::float16_code; }
 
 int64_t type_code_of(DType dtype) {
   int64_t code = 0;

@@ -21,8 +21,9 @@ struct SourceValue {
   bool is_constant = false;      // An initializer that a run cannot replace.
   bool is_from_outside = false;  // In a body: it belongs to a graph around it.
 
-  // Unknown where Lamina has no type of the same bits.
+  // Unknown where Lamina has none for it.
   DType dtype() const;
+  bool is_float16() const;
 };
 
 struct SourceNode {
@@ -34,6 +35,7 @@ struct SourceNode {
   std::string unread_attribute;              // One of a kind that providers are not shown.
   // It, or a node in one of its bodies, is some provider's fused node and so cannot be written.
   bool is_opaque = false;
+  bool has_bodies = false;
 
   std::string op() const { return domain.empty() ? type : domain + "::" + type; }
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/graph/operands.hpp"
+#include "core/ort/halves.hpp"
 #include "core/ort/probe.hpp"
 #include "core/toolchain/compiler/compile.hpp"
 
@@ -37,6 +39,9 @@ Subgraph::Subgraph(Recipe recipe, const Facts& facts, const Environment& environ
       outputs_(recipe_.graph->outputs_of(recipe_.nodes)) {
   for (const std::string& name : inputs_) {
     is_constant_.push_back(facts.contains(name) && facts.at(name).data);
+  }
+  for (const std::string& name : outputs_) {
+    is_float16_.push_back(recipe_.graph->values.at(name).is_float16());
   }
 }
 
@@ -131,20 +136,22 @@ void Subgraph::run(std::span<const Array> inputs, const Allocate& allocate) {
   for (int i = 0, index = 0; i < std::ssize(inputs); ++i) {
     if (!is_constant_[i]) context->bind_input(index++, inputs[i].data.data());
   }
-  // An output whose size the data decide can be allocated only after the run.
-  std::vector<Array> whole(outputs_.size());
+  // An output is staged if it must be converted, or if only the run will tell its size.
+  std::vector<Array> staged(outputs_.size());
   for (int i = 0; i < std::ssize(outputs_); ++i) {
     const Tensor& tensor = graph[graph.outputs[i].tensor];
-    if (tensor.bound) whole[i] = Array::zeros(tensor.dtype, tensor.shape);
-    context->bind_output(i, tensor.bound ? whole[i].data.data() : allocate(i, tensor.shape));
+    if (tensor.bound || is_float16_[i]) staged[i] = Array::zeros(tensor.dtype, tensor.shape);
+    context->bind_output(i, staged[i].data ? staged[i].data.data() : allocate(i, tensor.shape));
   }
   context->run();
   for (int i = 0; i < std::ssize(outputs_); ++i) {
-    if (!whole[i].data) continue;
-    const Dims shape = context->real_shape(i);
-    copy_strided(shape, size_of(whole[i].dtype), whole[i].data.data(),
-                 dense_strides(whole[i].shape), static_cast<std::byte*>(allocate(i, shape)),
-                 dense_strides(shape));
+    Array& result = staged[i];
+    if (!result.data) continue;
+    if (const std::optional<Bound>& bound = graph[graph.outputs[i].tensor].bound) {
+      result = cut(result, bound->axis, context->real_shape(i)[bound->axis]);
+    }
+    const Blob bytes = is_float16_[i] ? narrowed(result) : result.data;
+    std::copy_n(bytes.data(), bytes.size(), static_cast<std::byte*>(allocate(i, result.shape)));
   }
 }
 

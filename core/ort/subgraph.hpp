@@ -58,7 +58,8 @@ class Subgraph {
   Recipe recipe_;  // Emptied if no other shapes can come, as it holds a copy of the weights.
   const Environment& environment_;
   std::vector<std::string> inputs_, outputs_;
-  std::vector<bool> is_constant_;
+  std::vector<bool> is_constant_;  // By input.
+  std::vector<bool> is_float16_;   // By output.
 
   std::mutex mutex_;
   std::list<std::shared_ptr<Variant>> variants_;  // The latest first.

@@ -3,6 +3,7 @@
 
 #include "core/graph/files.hpp"
 #include "core/ort/fields.hpp"
+#include "core/ort/halves.hpp"
 #include "core/ort/source_graph.hpp"
 
 namespace lamina::ort {
@@ -47,8 +48,9 @@ void add_outside_value(pbf_writer& out, const std::string& name, const SourceVal
   const core::Array& known = fact->second;
   const std::vector<int64_t> dims(known.shape.begin(), known.shape.end());
   if (!known.data) return add_value(out, field::graph::input, name, value.type_code, dims);
+  const core::Blob bytes = value.is_float16() ? narrowed(known) : known.data;
   out.add_message(field::graph::initializer,
-                  write_tensor(name, value.type_code, dims, core::as_text(known.data)));
+                  write_tensor(name, value.type_code, dims, core::as_text(bytes)));
 }
 
 void add_graph(pbf_writer& out, const SourceGraph& graph, NodeSet part, const Facts& facts,

@@ -1,8 +1,12 @@
 // The one file that includes Boost.DLL, which is slow to compile.
 #define BOOST_DLL_USE_STD_FS
 #include <elf.h>
+#include <sys/stat.h>
+#include <algorithm>
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
+#include <map>
+#include <mutex>
 
 #include "core/graph/files.hpp"
 #include "core/registry/plugin.hpp"
@@ -32,6 +36,24 @@ void check_architecture(const std::string& path) {
         "it is truncated");
 }
 
+// The loader goes by name, and would answer with the old code while any model still uses that. So
+// each new file at a path gets a new spelling of it.
+std::filesystem::path name_for_loader(const std::string& path) {
+  static std::mutex mutex;
+  static std::map<std::string, std::vector<ino_t>> seen;
+  const std::filesystem::path absolute = std::filesystem::absolute(path);
+  struct stat status {};
+  ::stat(path.c_str(), &status);
+
+  const std::lock_guard lock(mutex);
+  std::vector<ino_t>& files = seen[absolute];
+  if (std::find(files.begin(), files.end(), status.st_ino) == files.end())
+    files.push_back(status.st_ino);
+  std::filesystem::path name = absolute.parent_path();
+  for (size_t i = 0; files[i] != status.st_ino; ++i) name /= ".";
+  return name / absolute.filename();
+}
+
 }  // namespace
 
 Plugin load_plugin(const std::string& path) {
@@ -39,7 +61,7 @@ Plugin load_plugin(const std::string& path) {
   check_architecture(path);
   auto library = std::make_shared<boost::dll::shared_library>();
   std::error_code failure;
-  library->load(std::filesystem::absolute(path), mode::rtld_now | mode::rtld_local, failure);
+  library->load(name_for_loader(path), mode::rtld_now | mode::rtld_local, failure);
   if (failure) {
     const char* reason = ::dlerror();
     fail("it cannot be loaded: ", reason != nullptr ? reason : failure.message());

@@ -171,16 +171,26 @@ def test_control_flow_stays_with_onnxruntime(tmp_path):
         assert_like_peer(calibrated, model, X + shift, 26)
 
 
-def test_types_that_lamina_lacks_are_left(tmp_path):
+def test_strings_are_left(tmp_path):
     net = Net()
-    half = net.add("Cast", net.add("Abs", net.input("x", X.shape)), to=TensorProto.FLOAT16)
-    words = net.add("Cast", "x", to=TensorProto.STRING)
-    again = net.add("Neg", net.add("Cast", words, to=TensorProto.FLOAT), name="last")
-    model = net.save(tmp_path / "net.onnx", half, again)
-    session = Session(model)
-    assert session.placed["last"] is not None
-    assert sorted("16-bit" in reason for reason in session.reasons.values()) == [False, False, True]
-    assert_like_peer(session, model)
+    words = net.add("Cast", net.input("x", X.shape), to=TensorProto.STRING)
+    y = net.add("Neg", net.add("Cast", words, to=TensorProto.FLOAT), name="last")
+    model = net.save(tmp_path / "net.onnx", y)
+    session = Session(model, calib=FRAMES)
+    assert session.placed["last"] == 0
+    assert ["string" in reason for reason in session.reasons.values()] == [True, True]
+    assert_like_peer(session, model, least_db=30)
+
+
+@pytest.mark.parametrize("calib, least_db", [(None, 55), (FRAMES.astype(np.float16), 28)])
+def test_float16_is_converted_at_the_edges(tmp_path, calib, least_db):
+    net = Net()
+    x, weights = net.input("x", X.shape, np.float16), net.random(3, 3, 1, 1).astype(np.float16)
+    y = net.add(FOREIGN, net.add("Conv", x, weights), name="foreign")
+    model = net.save(tmp_path / "net.onnx", net.add("Conv", y, weights))
+    session = Session(model, calib=calib)
+    assert list(session.reasons) == ["foreign"]
+    assert_like_peer(session, model, X.astype(np.float16), least_db)
 
 
 def test_an_initializer_that_is_an_input_may_be_replaced(tmp_path):

@@ -166,6 +166,19 @@ def test_a_refusal_has_the_command_lines_words(tmp_path):
     assert len(lamina.inspect(path, shape="1x4", plugin_path=[PLUGINS])["problems"]) == 1
 
 
+def test_a_rebuilt_plugin_is_loaded_while_the_old_one_is_in_use(tmp_path):
+    net = Net()
+    path = net.save(tmp_path / "net.onnx", net.add("com.acme::Gate", net.input("x", [2])))
+    [content] = [library.read_bytes() for library in PLUGINS.glob("*.so")]
+    models, library = [], tmp_path / "libacme.so"
+    for name in [b"acme", b"akme"]:
+        library.unlink(missing_ok=True)
+        library.write_bytes(content.replace(b"\0acme\0", b"\0" + name + b"\0"))
+        models.append(lamina.compile(path, plugin_path=library))
+    plugins = [layer["plugin"] for model in models for layer in lamina.inspect(model)["layers"]]
+    assert [name for name in plugins if not name.startswith("lamina.")] == ["acme", "akme"]
+
+
 def test_warnings_point_at_the_caller(source, tmp_path):
     with pytest.warns(lamina.LaminaWarning) as seen:
         lamina.compile(source, calib_format="random", plugin_path=tmp_path / "missing")
