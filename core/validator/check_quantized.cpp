@@ -188,8 +188,16 @@ Precisions check_quantized(const Specimen& specimen, const Result& whole, const 
     check_form(specimen, Precision::int8, effort.reduced());
   }
   if (const int weight = roles->find(LAMINA_ROLE_WEIGHT); weight >= 0) {
-    check_form(with_weight_zero_points(narrow, roles->inputs[weight], random), Precision::int8,
-               effort.reduced());
+    try {
+      check_form(with_weight_zero_points(narrow, roles->inputs[weight], random), Precision::int8,
+                 effort.reduced());
+    } catch (Fault& fault) {
+      if (fault.problem.find(" does not compute ") == std::string::npos) throw;
+      // Symmetric weights have just passed, so the zero points are the cause.
+      fault.problem = "where the weights have zero points, " + fault.problem;
+      fault.fix = "subtract weight.zero_point(channel): a model that came quantized may have them";
+      throw;
+    }
   }
   return reached;
 }

@@ -116,7 +116,7 @@ def test_new_from_caffe_finds_the_weights_beside_the_net(tmp_path):
 
 
 def test_new_from_tflite(tmp_path):
-    model = shared("models/selfie_segmentation.tflite")
+    model = next(shared("models/tflite/selfie-segmentation").glob("*.tflite"))
     source = new(tmp_path, "Convolution2DTransposeBias", "--from", model)
     assert 'id{"tflite", "Convolution2DTransposeBias"}' in source
     assert "roles.activation(0).weight(1).bias(2)" in source

@@ -6,7 +6,7 @@ import pytest
 
 from support.command import SOURCE
 
-PAGES = sorted((SOURCE / "docs" / "plugins").glob("*.md"))
+PAGES = sorted((SOURCE / "docs" / "plugins").rglob("*.md"))
 
 
 def squeezed(code):

@@ -5,8 +5,11 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from support.command import BUILD
+import numpy as np
+
+from support.command import BUILD, Array, Feeds, lamina_json, run_model
 
 COMPILERS = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
 
@@ -57,3 +60,24 @@ class Installation:
         )
         run("cmake", "--build", build, "--target", target)
         return build
+
+
+def layers_of(artifact: Path, plugins: Path) -> list[Any]:
+    layers = lamina_json("inspect", artifact, "--plugin-path", plugins)["layers"]
+    return [layer for layer in layers if layer["op"] != "lamina::Convert"]
+
+
+def on_application_core(artifact: Path, plugins: Path) -> list[str]:
+    rows = lamina_json("simulate", artifact, "--plugin-path", plugins)["layers"]
+    return [row["name"] for row in rows if row["on_application_core"]]
+
+
+def run_everywhere(artifact: Path, feeds: Feeds, plugins: Path) -> Array:
+    """The output, which must have the same bits on every executor."""
+    reference, *others = (
+        run_model(artifact, feeds, "--plugin-path", plugins, "--executor", executor)[0]
+        for executor in ["reference", "host", "sim"]
+    )
+    for other in others:
+        np.testing.assert_array_equal(other, reference)
+    return reference

@@ -1,6 +1,3 @@
-add_executable(check_plugin check_plugin.cpp)
-target_link_libraries(check_plugin PRIVATE lamina_validator)
-
 lamina_add_tests(validator lamina_validator)
 foreach(kind sound broken)
   lamina_add_plugin(${kind}_plugin ${kind}_plugin.cpp)

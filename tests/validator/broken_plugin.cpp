@@ -96,6 +96,7 @@ BROKEN(StaleAccumulators, Product<Slip::stale_accumulators>);
 BROKEN(EarlyBias, Product<Slip::early_bias>);
 BROKEN(EarlyOutput, Product<Slip::early_output>);
 BROKEN(ForgetsZeroPoint, Product<Slip::zero_point>);
+BROKEN(ForgetsWeightZeroPoint, Product<Slip::weight_zero_point>);
 BROKEN(Truncates, Product<Slip::truncation>);
 BROKEN(ForgetsEpilogue, Product<Slip::no_epilogue>);
 BROKEN(NeverQuantized, Product<Slip::none>,

@@ -55,6 +55,7 @@ enum class Slip {
   stale_accumulators,
   early_bias,
   zero_point,
+  weight_zero_point,
   truncation,
   early_output,
   no_epilogue
@@ -92,8 +93,9 @@ struct Product {
       Sum sum = is_fresh ? 0 : carried[point];
       if (slip == Slip::early_bias ? tile.first() : tile.last()) sum += tile.input<Sum>(2)(n);
       const int32_t zero = slip == Slip::zero_point ? 0 : x.zero_point();
+      const int32_t weight_zero = slip == Slip::weight_zero_point ? 0 : weight.zero_point(n);
       for (int64_t k = 0; k < x.extent(1); ++k) {
-        sum += (x(m, k) - zero) * (weight(n, k) - weight.zero_point(n));
+        sum += (x(m, k) - zero) * (weight(n, k) - weight_zero);
       }
       if (!tile.last()) carried[point] = sum;
       if (!tile.last() && slip != Slip::early_output) return;

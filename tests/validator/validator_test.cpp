@@ -52,6 +52,7 @@ constexpr Expectation faults[] = {
     {"EarlyBias", "dataflow", "merging two runs", "last slice"},
     {"EarlyOutput", "kernel", "writes to output 0", "`last`"},
     {"ForgetsZeroPoint", "kernel", "int8 kernel does not compute what the f32", "zero point"},
+    {"ForgetsWeightZeroPoint", "kernel", "where the weights have zero points", "weight.zero_point"},
     {"Truncates", "kernel", "int8 kernel is biased", "round to nearest"},
     {"ForgetsEpilogue", "traits", "does not apply the epilogue", "apply_epilogue"},
     {"FalseLinear", "quantization", "not linear", "claim"},
@@ -60,7 +61,7 @@ constexpr Expectation faults[] = {
     {"FetchesOutside", "kernel", "leaves axis 0 of input 0", "mend"},
     {"join", "rewrite", "changes the result", "match only"},
     {"never", "rewrite", "does not apply to its own example", "pattern"},
-#ifndef __SANITIZE_ADDRESS__  // Which brings a heap of its own.
+#ifndef LAMINA_SANITIZED  // A sanitizer brings a heap of its own.
     {"Allocates", "kernel", "allocates memory", "scratch hook"},
 #endif
 };

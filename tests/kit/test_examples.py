@@ -1,0 +1,115 @@
+"""The examples, built with an installation and no checkout."""
+
+import re
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from support.command import (
+    SOURCE,
+    compile_model,
+    lamina,
+    lamina_json,
+    run_model,
+    snr,
+)
+from support.installation import layers_of, on_application_core, run, run_everywhere
+from support.onnx_builder import Net, run_onnxruntime
+
+EXAMPLES = sorted(path.parent.name for path in SOURCE.glob("examples/*/CMakeLists.txt"))
+
+
+@pytest.fixture(scope="module")
+def example(installed, folder):
+    def build(name):
+        project = folder / name
+        if not project.exists():
+            shutil.copytree(installed.root / "share/lamina/examples" / name, project)
+            installed.build(project, f"-DCMAKE_PREFIX_PATH={installed.root}")
+        return project / "build-gcc"
+
+    return build
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example_builds_and_its_plugins_pass(installed, example, name):
+    build = example(name)
+    libraries = list(build.glob("*.so"))
+    assert libraries or any(
+        path.is_file() and path.stat().st_mode & 0o100 for path in build.iterdir()
+    )
+    for library in libraries:
+        installed.lamina("plugin", "check", library)
+
+
+def test_each_step_of_the_tutorial_gains_what_it_says(example, tiny, tmp_path):
+    build = example("tutorial")
+    run(sys.executable, build.parent / "make_model.py", cwd=tmp_path)
+    model, x, y = tmp_path / "net.onnx", np.load(tmp_path / "x.npy"), np.load(tmp_path / "y.npy")
+    seen = []
+    for step in range(1, 5):
+        library = build / f"libstep{step}.so"
+        files = ["-i", tmp_path / "x.npy", "--expect", tmp_path / "y.npy"]
+        lamina("plugin", "check", library, "--model", model, *files, "--trials", 1)
+        flags = ["--plugin-path", library, "--calib", tmp_path / "samples.npy"]
+        large = compile_model(model, tmp_path / "large.lam", *flags, "--target", "am62a")
+        small = compile_model(model, tmp_path / "small.lam", *flags, "--target", tiny)
+        [frn] = [layer for layer in layers_of(small, library) if layer["name"] == "frn"]
+        fits = ["frn" not in on_application_core(artifact, library) for artifact in (large, small)]
+        seen.append((frn["precision"], *fits))
+    assert seen == [
+        ("f32", False, False),
+        ("int8", False, False),
+        ("int8", True, False),
+        ("int8", True, True),
+    ]
+    assert frn["fused"] == ["relu"]
+    assert snr(y, run_everywhere(small, x, library)) > 30
+
+    np.save(tmp_path / "y.npy", y * 1.01)
+    failed = lamina("plugin", "check", library, "--model", model, *files, "--trials", 1, status=1)
+    assert "not the expected one" in failed.stdout
+
+
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+def test_the_users_conv_takes_some_nodes_and_absorbs_builtin_layers(example, tmp_path, precision):
+    net = Net()
+    x = net.conv(net.input("x", [1, 3, 10, 10]), 3, 8, kernel=3, name="wide")
+    x = net.add("Conv", x, net.random(6, 8, 1, 1), name="point")
+    statistics = [net.random(6), net.random(6), net.random(6), net.random(6) ** 2 + 0.5]
+    y = net.add("Relu", net.add("BatchNormalization", x, *statistics, name="norm"), name="relu")
+    model, feed = net.save(tmp_path / "net.onnx", y), net.random(1, 3, 10, 10)
+    plugins = example("custom-conv")
+    flags = ["--plugin-path", plugins, "--precision", precision]
+    artifact = compile_model(
+        model, tmp_path / "n.lam", *flags, calib=feed if precision == "int8" else ()
+    )
+
+    assert [(x["plugin"], x["precision"], x["fused"]) for x in layers_of(artifact, plugins)] == [
+        ("lamina.conv", precision, []),
+        ("custom_conv", precision, ["norm", "relu"]),
+    ]
+    [actual] = run_model(artifact, feed, "--plugin-path", plugins)
+    assert snr(run_onnxruntime(model, feed)[0], actual) > (100 if precision == "f32" else 28)
+    convs = [
+        x for x in lamina_json("plugin", "list", "--plugin-path", plugins) if x["op"] == "Conv"
+    ]
+    assert convs[0]["shadows"] == ["lamina.conv"] and convs[1]["shadowed_by"] == ["custom_conv"]
+
+
+def test_the_c_application_reads_pitched_frames_and_integers(example, tmp_path):
+    net = Net()
+    y = net.add("GlobalMaxPool", net.conv(net.input("x", [1, 3, 6, 5]), 3, 7, kernel=3))
+    model = net.save(tmp_path / "net.onnx", y)
+    rows = net.rng.integers(0, 256, (3, 6, 24), np.uint8)
+    frames = rows[:, :, :15].reshape(3, 6, 5, 3)
+    rows.tofile(tmp_path / "frames.rgb")
+    artifact = compile_model(model, tmp_path / "net.lam", "--input-format", "rgb", calib=frames)
+
+    printed = run(example("camera") / "camera", artifact, tmp_path / "frames.rgb", 24)
+    found = np.array(re.findall(r"index (\d+), integer (\S+), value (\S+)", printed), float)
+    integers = run_model(artifact, frames, "--raw")[0].reshape(3, 7)
+    values = run_model(artifact, frames)[0].reshape(3, 7)
+    np.testing.assert_allclose(found.T, [integers.argmax(1), integers.max(1), values.max(1)], 1e-6)

@@ -1,0 +1,129 @@
+"""What `plugin new` writes, built with an installation and no checkout."""
+
+import json
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+
+from support.command import (
+    compile_model,
+    lamina,
+    lamina_json,
+    refusal,
+    snr,
+)
+from support.installation import layers_of, on_application_core, run, run_everywhere
+from support.onnx_builder import Net, run_onnxruntime
+
+TEMPLATES = ["pointwise", "window", "weights-bias-scratch", "gather-dma", "rewrite", "plain-c"]
+
+
+@pytest.fixture(scope="module")
+def template(installed, folder):
+    """Builds a template once, as com.acme::Mine, and returns its build folder."""
+
+    def build(name, compiler="gcc"):
+        project = folder / f"my {name}"
+        if not project.exists():
+            installed.lamina("plugin", "new", "com.acme::Mine", "--template", name, "-o", project)
+        if not (project / f"build-{compiler}").exists():
+            # GoogleTest is slow to compile, and once is enough.
+            installed.build(
+                project, compiler=compiler, target="all" if compiler == "gcc" else "mine"
+            )
+        return project / f"build-{compiler}"
+
+    return build
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_template_builds_passes_and_is_found(installed, template, name, compiler):
+    build = template(name, compiler)
+    assert " passed " in installed.lamina("plugin", "check", build / "libmine.so")
+    listed = json.loads(installed.lamina("plugin", "list", "--json", LAMINA_PLUGIN_PATH=str(build)))
+    assert [listed[0][key] for key in ["domain", "op", "plugin"]] == ["com.acme", "Mine", "mine"]
+    if compiler == "gcc":
+        assert f"0 tests failed out of {1 if name == 'plain-c' else 2}" in run("ctest", cwd=build)
+
+
+def test_the_googletest_helper_fails_with_the_finding(template):
+    build = template("window")
+    library = build / "libmine.so"
+    sound = library.read_bytes()
+    shutil.copy(template("pointwise") / "libmine.so", library)
+    try:
+        assert "the result is not the expected one" in run(build / "mine_test", status=1)
+    finally:
+        library.write_bytes(sound)
+
+
+@pytest.mark.parametrize("name", ["pointwise", "plain-c"])
+def test_a_pointwise_layer_is_quantized_and_fused_into_the_conv(template, tmp_path, name):
+    net = Net()
+    convolved = net.conv(net.input("x", [1, 4, 12, 12]), 4, 8, kernel=3, name="conv")
+    y = net.add("com.acme::Mine", convolved, name="mine", threshold=0.0, amount=0.25)
+    model = net.save(tmp_path / "net.onnx", y)
+    x = net.random(1, 4, 12, 12)
+    artifact = compile_model(model, tmp_path / "net.lam", "--plugin-path", template(name), calib=x)
+
+    [conv] = layers_of(artifact, template(name))
+    assert (conv["op"], conv["precision"], conv["fused"]) == ("Conv", "int8", ["mine"])
+    net.nodes.pop()
+    [real] = run_onnxruntime(net.save(tmp_path / "conv.onnx", convolved), x)
+    expected = np.maximum(real, 0) if name == "pointwise" else real - np.clip(real, -0.25, 0.25)
+    assert snr(expected, run_everywhere(artifact, x, template(name))) > 28
+
+
+@pytest.mark.parametrize("name", ["window", "weights-bias-scratch", "gather-dma"])
+def test_template_is_tiled_into_16_kib(template, tiny, tmp_path, name):
+    net = Net()
+    if name == "gather-dma":
+        x, table = net.rng.integers(0, 500, (90, 3)), net.random(500, 70)
+        y = net.add("com.acme::Mine", table, net.input("x", x.shape, np.int64))
+        expected = table[x].sum(axis=1)
+    elif name == "window":
+        x = net.random(1, 2, 90, 70)
+        y = net.add("com.acme::Mine", net.input("x", x.shape))
+        padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
+        expected = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3)).mean((4, 5))
+    else:
+        x, weight, bias = net.random(1, 4, 150, 150) + 1, net.random(4, 4), net.random(4)
+        y = net.add("com.acme::Mine", net.input("x", x.shape), weight, bias)
+        expected = x + (weight @ x.mean(axis=(0, 2, 3)) + bias)[:, None, None]
+    plugins = template(name)
+    flags = ["--plugin-path", plugins, "--target", tiny]
+    calib = x if name == "weights-bias-scratch" else ()
+    artifact = compile_model(
+        net.save(tmp_path / "n.onnx", y), tmp_path / "n.lam", *flags, calib=calib
+    )
+    assert on_application_core(artifact, plugins) == []
+    assert snr(expected, run_everywhere(artifact, x, plugins)) > (30 if len(calib) else 100)
+
+
+def test_the_refusals_command_starts_a_layer_that_takes_the_nodes(installed, tmp_path):
+    net = Net()
+    x = net.conv(net.input("x", ["N", 3, 8, 8]), 3, 4, kernel=1)
+    awkward = {"class": 2, "a-b": [0.5, 1.0], "A_B": 'q"\\\n*/??/é', "modes": ["a", "b"]}
+    weights = [net.random(4, 4), net.random(4), np.array([3, -1])]
+    x = net.add("org.x::Warp3D", x, *weights, "", **awkward)
+    y = net.add("org.x::Warp3D", x, *weights, **awkward, gain=2.0)
+    net.save(tmp_path / "my net.onnx", y)
+
+    message = refusal("compile", "my net.onnx", "-o", "net.lam", cwd=tmp_path)
+    command = shlex.split(re.search("start one with: (.*)", message)[1])
+    installed.lamina(*command[1:], cwd=tmp_path)
+    build = installed.build(tmp_path / command[-1], target="warp3d")
+    source = (tmp_path / command[-1] / "warp3d.cpp").read_text()
+    assert "f32[1,4,8,8], const f32[4,4] in " in source and "i64[2] = {3,-1}" in source
+    assert "roles.activation(0).weight(1).bias(2)" in source
+
+    lamina("plugin", "check", build / "libwarp3d.so")
+    checked = lamina_json(
+        "plugin", "check", build / "libwarp3d.so", "--model", tmp_path / "my net.onnx"
+    )
+    assert checked["nodes"] == 2
+    compile_model(tmp_path / "my net.onnx", tmp_path / "net.lam", "--plugin-path", build)
