@@ -5,6 +5,8 @@ option(LAMINA_RUNTIME_ONLY "Build only what a board needs" OFF)
 option(LAMINA_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(LAMINA_TESTS "Build the tests" OFF)
 option(LAMINA_WERROR "Treat warnings as errors" OFF)
+option(LAMINA_FUZZERS "Build the fuzzers among the tests; needs clang" OFF)
+set(LAMINA_SANITIZERS "" CACHE STRING "As for -fsanitize=, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -21,6 +23,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${LAMINA_WERROR})
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi
                     -ffp-contract=off)
+if(LAMINA_SANITIZERS)
+  # The checks of types by their RTTI would take each library's hidden copy for another type.
+  add_compile_options(-fsanitize=${LAMINA_SANITIZERS} -fno-sanitize-recover=all
+                      -fno-sanitize=vptr$<$<CXX_COMPILER_ID:Clang>:,function>)
+  add_link_options(-fsanitize=${LAMINA_SANITIZERS})
+endif()
+if(LAMINA_FUZZERS)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 
 # The build tree has the installed tree's layout, so that both find their plugins the same way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

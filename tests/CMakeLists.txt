@@ -4,6 +4,9 @@ find_package(GTest REQUIRED)
 set(CMAKE_CXX_FLAGS_RELEASE -O0)
 # Beside bin/, so that they find the built-in plugins as the command does.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+if(LAMINA_SANITIZERS)
+  add_compile_definitions(LAMINA_SANITIZED)
+endif()
 
 # One GoogleTest program of the current folder's *_test.cpp, linked to the given libraries.
 function(lamina_add_tests name)

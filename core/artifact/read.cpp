@@ -1,4 +1,5 @@
 #include <cstring>
+#include <set>
 
 #include "artifact_generated.h"
 #include "core/artifact/container.hpp"
@@ -21,6 +22,18 @@ Enum enumerator(int value, Enum last, const char* what) {
 
 // Any field may be absent from a table, and then reads as empty.
 class Reader {
+  // Tables may share lists and strings, so a small file could describe more than any memory holds.
+  void spend(size_t bytes) const {
+    bytes_left_ -= static_cast<int64_t>(bytes);
+    check(bytes_left_ >= 0, "it describes far more data than it holds");
+  }
+
+  void verify_bools(const Blob& values) const {
+    if (!verified_bools_.emplace(values.data(), values.size()).second) return;
+    spend(values.size());
+    for (const uint8_t value : values.as<uint8_t>()) check(value <= 1, "a bool is ", +value);
+  }
+
   template <class T>
   static std::vector<const T*> tables(const flatbuffers::Vector<flatbuffers::Offset<T>>* from) {
     std::vector<const T*> all;
@@ -36,21 +49,27 @@ class Reader {
 
   // Copied as bytes: the verifier does not see to it that elements of eight bytes are aligned.
   template <class T, class Stored>
-  static std::vector<T> copy_elements(const flatbuffers::Vector<Stored>* from) {
+  std::vector<T> copy_elements(const flatbuffers::Vector<Stored>* from) const {
+    if (from != nullptr) spend(from->size() * sizeof(T));
     std::vector<T> all(from == nullptr ? 0 : from->size());
     if (!all.empty()) std::memcpy(all.data(), from->Data(), all.size() * sizeof(T));
     return all;
   }
   template <class T>
-  static std::vector<T> numbers(const flatbuffers::Vector<T>* from) {
+  std::vector<T> numbers(const flatbuffers::Vector<T>* from) const {
     return copy_elements<T>(from);
   }
-  static Dims dims(const flatbuffers::Vector<int64_t>* from) {
+  Dims dims(const flatbuffers::Vector<int64_t>* from) const {
     check(from == nullptr || from->size() <= max_rank, "a shape has too many axes");
     return Dims::of(numbers(from));
   }
 
-  std::string read(const flatbuffers::String* from) const { return from ? from->str() : ""; }
+  std::string read(const flatbuffers::String* from) const {
+    if (from == nullptr) return "";
+    spend(from->size());
+    return from->str();
+  }
+  std::string read(const stored::Text* from) const { return read(from->value()); }
 
   Quantization read(const stored::Quantization* from) const {
     if (from == nullptr) return {};
@@ -68,6 +87,7 @@ class Reader {
                 data->bytes() >= 0 && data->bytes() <= room - data->offset(),
             "the values of ", in_quotes(tensor.name), " lie outside the file");
       tensor.data = Blob(file_, file_->data() + first_constant_ + data->offset(), data->bytes());
+      if (tensor.dtype == DType::boolean) verify_bools(tensor.data);
     }
     return tensor;
   }
@@ -153,10 +173,14 @@ class Reader {
 
   std::shared_ptr<const Blob> file_;
   int64_t first_constant_;
+  mutable int64_t bytes_left_;
+  mutable std::set<std::pair<const std::byte*, int64_t>> verified_bools_;
 
  public:
   Reader(const Blob& file, int64_t first_constant)
-      : file_(std::make_shared<const Blob>(file)), first_constant_(first_constant) {}
+      : file_(std::make_shared<const Blob>(file)),
+        first_constant_(first_constant),
+        bytes_left_(16 * first_constant + file.size()) {}
 
   Artifact read(const stored::Artifact* from) const {
     for (const std::string& feature : list(from->features())) {
@@ -196,6 +220,8 @@ class Reader {
 ContainerHeader read_header(const Blob& bytes, const std::string& name) {
   const std::string_view file = as_text(bytes);
   check(!file.empty(), name, " is empty");
+  check(!file.starts_with("version https://git-lfs"), name,
+        " is a Git LFS pointer, not the file that it stands for: fetch that with \"git lfs pull\"");
   check(looks_like_artifact(bytes) || artifact_magic.starts_with(file), name,
         " is not a Lamina artifact: make one with lamina compile");
   ContainerHeader header;

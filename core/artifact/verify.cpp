@@ -26,9 +26,6 @@ void verify(const Tensor& tensor, const Graph& graph) {
   const int64_t bytes = tensor.bytes();
   check(!tensor.is_constant() || tensor.data.size() == bytes, "tensor ", in_quotes(tensor.name),
         " has ", tensor.data.size(), " bytes, not ", bytes);
-  if (tensor.is_constant() && tensor.dtype == DType::boolean) {
-    for (const uint8_t value : tensor.data.as<uint8_t>()) check(value <= 1, "a bool is ", value);
-  }
   verify(tensor.quantization, tensor.shape);
   verify(tensor.equalisation, tensor.shape);
   check(!tensor.bound || (is_index(tensor.bound->axis, tensor.shape) &&

@@ -42,7 +42,14 @@ class Writer {
     return out_.CreateVector(offsets);
   }
   Offset<flatbuffers::String> write(const std::string& string) {
-    return out_.CreateSharedString(string);
+    // The reader refuses a file that sharing has made far smaller than its content.
+    return string.size() <= 64 ? out_.CreateSharedString(string) : out_.CreateString(string);
+  }
+  auto texts(const std::vector<std::string>& strings) {
+    std::vector<Offset<stored::Text>> offsets;
+    for (const std::string& each : strings)
+      offsets.push_back(stored::CreateText(out_, write(each)));
+    return out_.CreateVector(offsets);
   }
   Offset<flatbuffers::Vector<int64_t>> write(const Dims& dims) {
     return out_.CreateVector(dims.begin(), dims.size());
@@ -81,7 +88,7 @@ class Writer {
     const auto name = write(attribute.name);
     return stored::CreateAttribute(
         out_, name, ints ? out_.CreateVector(*ints) : 0, floats ? out_.CreateVector(*floats) : 0,
-        strings ? list(*strings) : 0,
+        strings ? texts(*strings) : 0,
         array ? write(Tensor{"", array->dtype, array->shape, {}, array->data}) : 0);
   }
 
@@ -97,7 +104,7 @@ class Writer {
     const auto plugin = write(node.binding.plugin);
     const auto epilogue = node.epilogue ? write(*node.epilogue) : 0;
     const auto inner = list(node.inner);
-    const auto fused = list(node.fused);
+    const auto fused = texts(node.fused);
     return stored::CreateNode(out_, name, domain, type, node.opset, inputs, outputs, attributes,
                               static_cast<int32_t>(node.precision), plugin, node.binding.revision,
                               node.binding.exact, epilogue, inner, fused);

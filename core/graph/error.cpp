@@ -6,6 +6,8 @@ namespace lamina::core {
 namespace {
 
 constexpr size_t most_problems_shown = 100;
+// Each of a node's faults repeats its name, so without this a message could be a file's square.
+constexpr size_t longest_name_shown = 1024;
 
 std::string layout(const std::string& headline, const std::vector<std::string>& list) {
   std::string out =
@@ -27,7 +29,7 @@ Problems::Problems(const std::string& headline, std::vector<std::string> list)
 
 std::string in_quotes(std::string_view name) {
   std::string out = "\"";
-  for (const char c : name) {
+  for (const char c : name.substr(0, longest_name_shown)) {
     if (static_cast<unsigned char>(c) >= ' ' && c != '\x7f') {
       out += c;
     } else {
@@ -36,7 +38,7 @@ std::string in_quotes(std::string_view name) {
       out += escape;
     }
   }
-  return out + '"';
+  return out + (name.size() > longest_name_shown ? "...\"" : "\"");
 }
 
 std::string byte_size(int64_t bytes) {

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 namespace lamina::core {
@@ -61,10 +63,13 @@ void write_file(const std::string& path, std::string_view bytes) {
   // Renaming over a device, such as /dev/null, would replace the device.
   struct stat status {};
   const bool in_place = ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
-  const std::string draft = in_place ? path : text(path, ".", ::gettid(), ".part");
+  // A link stays, and what it points to is replaced.
+  char resolved[PATH_MAX];
+  const std::string target = ::realpath(path.c_str(), resolved) != nullptr ? resolved : path;
+  const std::string draft = in_place ? path : text(target, ".", ::gettid(), ".part");
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (file.fd >= 0 && write_all(file.fd, bytes) &&
-      (in_place || (::fsync(file.fd) == 0 && ::rename(draft.c_str(), path.c_str()) == 0))) {
+      (in_place || (::fsync(file.fd) == 0 && ::rename(draft.c_str(), target.c_str()) == 0))) {
     return;
   }
   const int cause = errno;

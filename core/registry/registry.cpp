@@ -1,7 +1,11 @@
 #include "core/registry/registry.hpp"
 
+#include <dirent.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 
 namespace lamina::core {
@@ -51,14 +55,16 @@ void Registry::search_in(const std::string& path) {
   std::error_code failure;
   if (fs::is_regular_file(path, failure)) {
     files.push_back(path);
+  } else if (const std::unique_ptr<DIR, int (*)(DIR*)> folder{::opendir(path.c_str()),
+                                                              ::closedir}) {
+    // libstdc++'s directory_iterator aborts when an allocation fails.
+    while (const dirent* entry = ::readdir(folder.get())) {
+      const std::string_view name = entry->d_name;
+      if (name.ends_with(".so") && !name.starts_with('.')) files.push_back(fs::path(path) / name);
+    }
   } else {
-    for (const fs::directory_entry& entry : fs::directory_iterator(path, failure)) {
-      const std::string name = entry.path().filename();
-      if (name.ends_with(".so") && !name.starts_with('.')) files.push_back(entry.path());
-    }
-    if (failure) {
-      warnings_.push_back(text("the plugin folder ", path, " is skipped: ", failure.message()));
-    }
+    const char* cause = std::strerror(errno);
+    warnings_.push_back(text("the plugin folder ", path, " is skipped: ", cause));
   }
   std::sort(files.begin(), files.end());
   for (const std::string& file : files) {
@@ -128,7 +134,8 @@ Layer Registry::create(const Graph& graph, const Node& node) const {
     fail(node.describe(), is_one ? ": " + refusals.substr(1) : ": no plugin takes it" + refusals);
   }
   check(wanted.empty(), node.describe(), ": it was compiled for plugin ", in_quotes(wanted),
-        ", which was not found\nsearched: ", searched(), other_plugins);
+        ", which was not found\nsearched: ", searched(), other_plugins,
+        "\nname its folder in --plugin-path or LAMINA_PLUGIN_PATH");
   throw UnknownOperator(text(node.describe(), ": no plugin provides it\nsearched: ", searched()));
 }
 

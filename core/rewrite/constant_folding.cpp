@@ -53,13 +53,17 @@ bool is_foldable(const Graph& graph, const Layer& layer) {
   return !node.epilogue && operations <= most_folded_operations;
 }
 
+void spend_on_constants(int64_t bytes, int64_t& budget, const std::string& prefix) {
+  check(bytes <= budget, prefix, "it makes a constant of ", byte_size(bytes),
+        ", which passes the limit of ", byte_size(max_folded_bytes), " on folded constants");
+  budget -= bytes;
+}
+
 void fold_constants(Graph& graph, Layer layer, int64_t& budget) {
   const Node node = layer.node();
   int64_t bytes = 0;
   for (const TensorId id : node.outputs) bytes += id == no_tensor ? 0 : graph[id].bytes();
-  check(bytes <= budget, node.describe(), ": it makes a constant of ", byte_size(bytes),
-        ", which passes the limit of ", byte_size(max_folded_bytes), " on folded constants");
-  budget -= bytes;
+  spend_on_constants(bytes, budget, node.describe() + ": ");
   keep_pins(graph, layer);
   const std::vector<Value> values = WholeLayer(std::move(layer)).run();
   for (size_t i = 0; i < values.size(); ++i) {

@@ -122,7 +122,10 @@ bool Resolver::rewrite(const Node& anchor, const Plugin* bound_to, int depth,
         return work_.producer(id) == no_node ? nullptr : &work_.graph.nodes[work_.producer(id)];
       },
       [&](TensorId id) { return work_.is_shared(id); },
-      [&](Tensor constant) { return work_.add(std::move(constant)); },
+      [&](Tensor constant) {
+        spend_on_constants(constant.data.size(), folding_budget_);
+        return work_.add(std::move(constant));
+      },
       [&](Node node, int outputs) { return add_node(std::move(node), outputs, anchor, depth); }};
 
   for (const Offer& offer : offers->second) {

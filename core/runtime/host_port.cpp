@@ -45,7 +45,7 @@ ThreadPool::ThreadPool(int threads) : mailboxes_(threads - 1) {
     for (int worker = 1; worker < threads; ++worker) {
       threads_.emplace_back(serve, std::ref(mailboxes_[worker - 1]), worker);
     }
-  } catch (const std::system_error& fault) {
+  } catch (const std::exception& fault) {
     stop();
     fail(threads, " threads could not be started: ", fault.what());
   }

@@ -220,6 +220,7 @@ struct InPairs {
   static bool apply(const Node& node, Editor& graph) {
     constexpr bool is_mean = std::is_same_v<Layer, Mean>;
     if (node.input_count() <= 2 || node.input(0).dtype() != DType::f32) return false;
+    if (node.input_count() > 1024) return false;  // Each new node costs as much as all inputs.
     Tensor result = node.input(0);
     for (int i = 1; i < node.input_count(); ++i) {
       result = graph.add({"", is_mean ? "Add" : anchor.type, 13, {result, node.input(i)}});

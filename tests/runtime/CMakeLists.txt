@@ -1,2 +1,6 @@
 lamina_add_tests(runtime lamina_test_networks lamina_runtime_shared)
 add_dependencies(runtime_tests lamina_plugins)
+target_include_directories(runtime_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/core/artifact)
+
+add_executable(eight_contexts eight_contexts.cpp)
+target_link_libraries(eight_contexts PRIVATE lamina_runtime_shared)

@@ -4,21 +4,26 @@
 #include <malloc.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstring>
 #include <thread>
 
+#include "artifact_generated.h"
 #include "core/artifact/container.hpp"
 #include "core/runtime/model.hpp"
 #include "tests/schedule/networks.hpp"
 
 // Every allocation of the program, and of its plugins, comes through here. Sanitizers bring their
 // own.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define LAMINA_COUNTS_ALLOCATIONS
+#ifndef LAMINA_SANITIZED
 namespace {
 std::atomic<int64_t> allocations{0};
 std::atomic<int64_t> failing_allocation{-1};
-bool may_allocate() { return allocations++ != failing_allocation; }
+bool may_allocate() {
+  if (allocations++ != failing_allocation) return true;
+  errno = ENOMEM;
+  return false;
+}
 }  // namespace
 extern "C" void* __libc_malloc(size_t);
 extern "C" void* __libc_calloc(size_t, size_t);
@@ -77,7 +82,7 @@ std::string refusal_of(const std::string& bytes) {
   return Application(bytes).is_ready ? "" : lamina_last_error();
 }
 
-#ifdef LAMINA_COUNTS_ALLOCATIONS
+#ifndef LAMINA_SANITIZED
 TEST(Runtime, AllocatesNothingDuringARun) {
   for (unsigned seed = 0; seed < 12; ++seed) {
     const GraphBuilder net = random_network(seed);
@@ -92,20 +97,41 @@ TEST(Runtime, AllocatesNothingDuringARun) {
   }
 }
 
-TEST(Runtime, ReportsEachFailedAllocationOfAContext) {
-  const Application application(file_of(small_network()));
+// Calls `attempt` again and again, with each of its allocations failing in turn.
+template <class Attempt>
+int count_failures(const Attempt& attempt) {
   int failures = 0;
   for (int64_t skipped = 0;; ++skipped) {
-    lamina_context* context = nullptr;
     failing_allocation = allocations + skipped;
-    const lamina_status status = lamina_context_create(application.model, 1, &context);
-    const bool was_reached = allocations > failing_allocation;
-    failing_allocation = -1;
-    failures += status != LAMINA_OK && context == nullptr ? 1 : 0;
-    lamina_context_free(context);
-    if (!was_reached) break;
+    const bool has_succeeded = attempt();
+    if (allocations <= failing_allocation.exchange(-1)) return failures;
+    failures += has_succeeded ? 0 : 1;
   }
-  EXPECT_GT(failures, 20);
+}
+
+TEST(Runtime, ReportsEachFailedAllocationOfAContext) {
+  const Application application(file_of(small_network()));
+  for (const int threads : {1, 3}) {
+    const auto create = [&] {
+      lamina_context* context = nullptr;
+      const lamina_status status = lamina_context_create(application.model, threads, &context);
+      lamina_context_free(context);
+      return status == LAMINA_OK || context != nullptr;
+    };
+    EXPECT_GT(count_failures(create), 20);
+  }
+}
+
+TEST(Runtime, ReportsEachFailedAllocationOfALoad) {
+  const std::string bytes = file_of(small_network());
+  const auto load = [&] {
+    lamina_model* model = nullptr;
+    const lamina_status status =
+        lamina_model_load_memory(bytes.data(), bytes.size(), nullptr, &model);
+    lamina_model_free(model);
+    return status == LAMINA_OK || model != nullptr;
+  };
+  EXPECT_GT(count_failures(load), 100);
 }
 
 TEST(Runtime, GrowsNoMemoryOverAMillionRunsAndAThousandLoads) {
@@ -174,6 +200,19 @@ TEST(Artifact, IsRefusedWhenEmptyTruncatedAlteredOrNewer) {
   EXPECT_THAT(refusal_of(bytes), HasSubstr("checksum"));
   seal(bytes);
   EXPECT_THAT(refusal_of(bytes), HasSubstr("needs a newer Lamina: it uses format version 2"));
+}
+
+TEST(Artifact, IsRefusedWhenSharingMakesItFarSmallerThanItsContent) {
+  flatbuffers::FlatBufferBuilder out;
+  const std::vector tensors(1000,
+                            stored::CreateTensor(out, out.CreateString(std::string(9999, 'a'))));
+  out.Finish(stored::CreateArtifact(out, 0, out.CreateVector(tensors)));
+  ContainerHeader header{.version = format_version, .description_bytes = out.GetSize()};
+  header.file_bytes = sizeof header + out.GetSize();
+  artifact_magic.copy(header.magic, sizeof header.magic);
+  std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
+  seal(bytes.append(reinterpret_cast<const char*>(out.GetBufferPointer()), out.GetSize()));
+  EXPECT_THAT(refusal_of(bytes), HasSubstr("describes far more data than it holds"));
 }
 
 TEST(Artifact, NamesTheKernelThatItWantedAndThoseThatItFound) {

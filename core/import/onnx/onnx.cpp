@@ -13,6 +13,8 @@
 namespace lamina::core::onnx {
 namespace {
 
+constexpr size_t most_attributes = 1024;  // They are looked up one by one.
+
 constexpr const char* control_flow =
     "control flow is not supported, since every tile and buffer is planned before the run\n"
     "export one branch, unroll the loop, or cut the graph before it with --output";
@@ -200,7 +202,11 @@ class Importer {
     for (const std::string& name : proto.outputs) {
       node.outputs.push_back(name.empty() ? no_tensor : ids_.at(name));
     }
-    for (const AttributeProto& attribute : proto.attributes) add_attribute(node, attribute);
+    if (proto.attributes.size() > most_attributes) {
+      refuse_node(node, text("it has more than the limit of ", most_attributes, " attributes"));
+    } else {
+      for (const AttributeProto& attribute : proto.attributes) add_attribute(node, attribute);
+    }
     if (proto.chooses && node.find_attribute(refusal_attribute) == nullptr) {
       refuse_node(node, control_flow);
       node.attributes.push_back(int_attribute(std::string(choice_attribute), 1));

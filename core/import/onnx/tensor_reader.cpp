@@ -11,6 +11,9 @@
 namespace lamina::core::onnx {
 namespace {
 
+// Tensors may overlap in a file, and each is copied.
+constexpr int64_t most_reuse = 4;
+
 // Absolute and without links. Empty if there is no such file.
 std::string real_path(const std::string& path) {
   char resolved[PATH_MAX];
@@ -68,8 +71,11 @@ std::string_view TensorReader::external_bytes(const TensorProto& tensor) {
     if (key == "length") length = parse_count(key, value);
   }
   check(!location.empty(), "keeps its values in another file, but names none");
-  auto file = files_.find(location);
-  if (file == files_.end()) file = files_.emplace(location, map_file(locate(location))).first;
+  const auto file = files_.try_emplace(locate(location)).first;
+  if (!file->second) {
+    file->second = map_file(file->first);
+    bytes_left_ += most_reuse * file->second.size();
+  }
   const std::string_view bytes = as_text(file->second);
   check(offset <= bytes.size() && length.value_or(0) <= bytes.size() - offset,
         "keeps its values in ", in_quotes(location), ", which is truncated: it has ", bytes.size(),
@@ -79,7 +85,11 @@ std::string_view TensorReader::external_bytes(const TensorProto& tensor) {
     length = is_half(tensor.type_code) ? 2 : size_of(dtype_from_code(tensor.type_code));
     for (const int64_t extent : tensor.dims) *length *= static_cast<uint64_t>(extent);
   }
-  return bytes.substr(offset, *length);
+  const std::string_view values = bytes.substr(offset, *length);
+  bytes_left_ -= std::ssize(values);
+  check(bytes_left_ >= 0, "keeps its values in ", in_quotes(location),
+        ", whose bytes the model uses more than ", most_reuse, " times over");
+  return values;
 }
 
 }  // namespace lamina::core::onnx

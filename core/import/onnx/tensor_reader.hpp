@@ -20,7 +20,8 @@ class TensorReader {
   std::string locate(std::string location) const;
 
   std::string model_path_;
-  std::map<std::string, Blob, std::less<>> files_;  // By location.
+  std::map<std::string, Blob> files_;  // By their real paths.
+  int64_t bytes_left_ = 256 << 20;     // Grows with each file.
 };
 
 }  // namespace lamina::core::onnx

@@ -26,7 +26,9 @@ class Reader {
   Graph read(const std::string& path) {
     for (uint32_t i = 0; i < length(stored_.tensors()); ++i) add_tensor(i);
     for (const int32_t id : list_of(stored_.inputs())) {
-      noting(text("input ", graph_.inputs.size()), [&] { add_input(id); });
+      const bool is_named = id >= 0 && id < std::ssize(graph_.tensors);
+      noting("input " + (is_named ? in_quotes(graph_[id].name) : text(graph_.inputs.size())),
+             [&] { add_input(id); });
     }
     for (uint32_t i = 0; i < length(stored_.operators()); ++i) {
       noting(text("operator ", i), [&] { add_node(*stored_.operators()->Get(i)); });

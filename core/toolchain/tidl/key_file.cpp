@@ -10,6 +10,8 @@
 namespace lamina::core::tidl {
 namespace {
 
+constexpr size_t most_lines = 5000;
+
 // Every key that Lamina knows, with why it is ignored when no translation asks for it.
 constexpr std::pair<const char*, const char*> known_keys[] = {
     {"modelType inputNetFile inputParamsFile outputNetFile outputParamsFile randParams "
@@ -81,9 +83,11 @@ KeyFile::KeyFile(const Request& request) : path_(request.path) {
   const std::string content = read_text(path_);
   check(!trimmed(content).empty(), path_, " is empty");
   check(content.find('\0') == std::string::npos, path_, " is not text: give TIDL's config file");
+  const std::vector<std::string_view> lines = lines_of(content);
+  check(lines.size() <= most_lines, path_, " has more than the limit of ", most_lines,
+        " lines: give TIDL's config file");
   int number = 0;
-  for (const std::string_view line : lines_of(content))
-    parse_line(line, text(path_, ":", ++number));
+  for (const std::string_view line : lines) parse_line(line, text(path_, ":", ++number));
   for (const auto& [name, value] : request.overrides) add(name, value, "command line");
 
   const bool looks_old =

@@ -14,6 +14,7 @@
 // A function of one float is shorter still: see pointwise.hpp. For rewrites see hooks/rewrite.hpp.
 #pragma once
 
+#include <new>
 #include <vector>
 
 #include "lamina/arithmetic.hpp"
@@ -29,11 +30,17 @@ struct __attribute__((visibility("hidden"))) Library {
     return library;
   }
 
+  // It runs inside the loader, which no exception may pass through.
   template <class... Parts>
-  bool add() {
-    (add_one<Parts>(), ...);
-    return true;
+  bool add() noexcept {
+    try {
+      (add_one<Parts>(), ...);
+    } catch (const std::bad_alloc&) {
+      is_complete = false;
+    }
+    return is_complete;
   }
+  bool is_complete = true;
 
   lamina_plugin describe(const char* name, const char* version) const {
     return {sizeof(lamina_plugin),
@@ -77,7 +84,7 @@ struct __attribute__((visibility("hidden"))) Library {
       library.add<__VA_ARGS__>();                                                 \
       return library.describe(name, version);                                     \
     }();                                                                          \
-    return &plugin;                                                               \
+    return ::lamina::detail::Library::instance().is_complete ? &plugin : nullptr; \
   }
 
 // For a library of several files: adds this file's layers and rewrites. Once per file.

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support.command import BUILD, compile_model
+from support.installation import run
+from support.onnx_builder import Net
+
+# .ci/sanitize names a build with ThreadSanitizer, which has only this model's plugins.
+PROGRAM = Path(os.environ.get("LAMINA_THREAD_BUILD", BUILD)) / "test-bin" / "eight_contexts"
+
+
+@pytest.mark.parametrize("precision", ["int8", "int16"])
+def test_eight_contexts_give_the_same_bits(tmp_path, precision):
+    net = Net()
+    stem = net.add("Relu", net.conv(net.input("x", [1, 3, 40, 40]), 3, 16, 3, pads=[1] * 4))
+    y = net.conv(net.conv(stem, 16, 16, 3, pads=[1] * 4, group=16), 16, 16, 1)
+    y = net.add("MaxPool", net.add("Add", stem, y), kernel_shape=[2, 2], strides=[2, 2])
+    model = net.save(tmp_path / "net.onnx", y)
+    calib = net.random(1, 3, 40, 40)
+    run(PROGRAM, compile_model(model, tmp_path / "net.lam", "--precision", precision, calib=calib))
