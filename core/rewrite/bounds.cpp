@@ -1,22 +1,47 @@
 #include "core/rewrite/bounds.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/rewrite/view_axis.hpp"
 
 namespace lamina::core {
 namespace {
 
-bool propagate_through_view(Graph& graph, const Node& node, const Traits& traits) {
+// Whether a view of the first `count` indices takes as many from an input that has no more: true of
+// [:count], but not of [:-1] or of the first half.
+bool is_a_cap(const Graph& graph, Node node, int64_t count, const Registry& registry) {
+  if (count < 2 || node.outputs.size() != 1) return false;
+  const Dims wanted = graph[node.outputs[0]].shape;
+  Graph shorter;
+  for (TensorId& id : node.inputs) {
+    if (id != no_tensor) id = shorter.add(graph[id]);
+  }
+  Tensor& input = shorter[node.inputs[0]];
+  input.shape[std::exchange(input.bound, {})->axis] = count;
+  node.outputs[0] = shorter.add({});
+  try {
+    registry.infer(shorter, node);
+  } catch (const Error&) {
+    return false;
+  }
+  return shorter[node.outputs[0]].shape == wanted;
+}
+
+bool propagate_through_view(Graph& graph, const Node& node, const Traits& traits,
+                            const Registry& registry) {
   const Tensor& input = graph[node.inputs[0]];
   for (const lamina_index_map& map : traits.index_maps) {
     Tensor& output = graph[node.outputs[map.output]];
     if (output.shape.product() == 0) continue;
     const auto viewed = follow_axis(map, input.shape, input.bound->axis, output.shape);
-    if (!viewed || std::ssize(viewed->sources) != input.shape[input.bound->axis]) return false;
-    for (int64_t i = 0; i < std::ssize(viewed->sources); ++i) {
+    if (!viewed) return false;
+    const int64_t count = std::ssize(viewed->sources);
+    for (int64_t i = 0; i < count; ++i) {
       if (viewed->sources[i] != i) return false;
     }
+    if (count != input.shape[input.bound->axis] && !is_a_cap(graph, node, count, registry))
+      return false;
     output.bound = Bound{viewed->axis, input.bound->source};
   }
   return true;
@@ -67,7 +92,7 @@ bool propagate_through_dataflow(Graph& graph, const Dataflow& flow, TensorId sou
 
 }  // namespace
 
-void propagate_bounds(Graph& graph, const Layer& layer) {
+void propagate_bounds(Graph& graph, const Layer& layer, const Registry& registry) {
   const Node& node = layer.node();
   const std::vector<TensorId> reads = node.reads();
   const auto bounded =
@@ -76,7 +101,7 @@ void propagate_bounds(Graph& graph, const Layer& layer) {
   const Tensor& input = graph[*bounded];
   const Traits traits = layer.traits();
   if (traits.is_view && *bounded == node.inputs[0]
-          ? propagate_through_view(graph, node, traits)
+          ? propagate_through_view(graph, node, traits, registry)
           : propagate_through_dataflow(graph, layer.dataflow(), input.bound->source)) {
     return;
   }

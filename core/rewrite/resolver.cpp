@@ -84,7 +84,7 @@ bool Resolver::place(Node node, int depth) {
   std::exception_ptr fault;
   try {
     layer = registry_.infer(work_.graph, node);
-    propagate_bounds(work_.graph, *layer);
+    propagate_bounds(work_.graph, *layer, registry_);
   } catch (const Error&) {
     fault = std::current_exception();
     layer.reset();
