@@ -87,6 +87,60 @@ def test_image_operators(tmp_path):
     assert_agrees(net, tmp_path, outputs)
 
 
+def test_convolutions_of_volumes(tmp_path):
+    net = Lite()
+    x = net.input(net.random(1, 5, 6, 7, 2))
+    outputs = []
+    for padding, size in [(SAME, [10, 6, 21]), (VALID, [11, 8, 21])]:
+        options = window("Conv3D", padding, (1, 3), RELU, strideD=2, dilationHFactor=2)
+        weights, bias = net.random(3, 2, 3, 2, 4), net.random(4)
+        outputs.append(net.add("CONV_3D", x, weights, bias, options=options))
+        operands = [1, *size, 4], weights.swapaxes(3, 4).copy(), x, bias
+        outputs.append(net.add("CONV_3D_TRANSPOSE", *operands, options=options))
+    assert_agrees(net, tmp_path, outputs)
+
+
+@pytest.mark.parametrize("form", ["Keras 2", "Keras 3", "one pass"])
+@pytest.mark.parametrize("born_nchw", [False, True])
+def test_keras_layer_normalization_becomes_one_layer(tmp_path, form, born_nchw):
+    net = Lite()
+    x = image(net, born_nchw)
+
+    def mean_of(values):
+        return net.add("MEAN", values, [3], options=("Reducer", {"keepDims": True}))
+
+    mean = mean_of(x)
+    centred = net.add("SUB", x, mean)
+    one_pass = form == "one pass"
+    variance = mean_of(net.add("SQUARE", x) if one_pass else net.add("SQUARED_DIFFERENCE", x, mean))
+    if form != "Keras 2":
+        excess = net.add("SQUARE", mean if one_pass else mean_of(centred))
+        variance = net.add(
+            "SUB", variance, excess, options=("Sub", {"fusedActivationFunction": RELU})
+        )
+    gain = net.add("MUL", net.add("RSQRT", net.add("ADD", variance, 0.01)), net.random(4))
+    if form == "Keras 3":
+        y = net.add("ADD", net.add("MUL", centred, gain), net.random(4))
+    else:
+        offset = net.add("SUB", net.random(4), net.add("MUL", mean, gain))
+        y = net.add("ADD", net.add("MUL", x, gain), offset)
+    assert_agrees(net, tmp_path, [y])
+    (op,) = {layer["op"] for layer in layers(tmp_path)} - {
+        "Transpose",
+        "MaxPool",
+        "lamina::Convert",
+    }
+    assert op.endswith("Normalization")
+
+
+def test_a_state_of_zeros_with_no_scale(tmp_path):
+    net = Lite()
+    x = net.input(np.int16([3, -4]), (0.5, 0))
+    y = net.add("ADD", x, net.constant(np.int16([0, 0]), (0, 0)), dtype=np.int16, scales=(0.25, 0))
+    artifact = compile_model(net.write(tmp_path / "net.tflite", y), tmp_path / "net.lam")
+    assert run_model(artifact, net.feeds)[0].tolist() == [6, -8]
+
+
 @pytest.mark.parametrize("born_nchw", [False, True])
 def test_arithmetic(tmp_path, born_nchw):
     net = Lite()
@@ -148,7 +202,19 @@ def test_rearrangements(tmp_path, born_nchw):
         net.add("PAD", x, margins),
         net.add("PADV2", x, margins, 2.5),
         net.add("MIRROR_PAD", x, margins, options=("MirrorPad", {"mode": 0})),
-        net.add("MIRROR_PAD", x, [[0, 0], [1, 1]] * 2, options=("MirrorPad", {"mode": 1})),
+        net.add(
+            "MIRROR_PAD", x, [[0, 0], [1, 6], [3, 0], [0, 2]], options=("MirrorPad", {"mode": 1})
+        ),
+        net.add("ADD", x, net.add("ZEROS_LIKE", x)),
+        net.add("BROADCAST_ARGS", shape, [5, 1, 1, 1, 4], dtype=np.int32),
+        net.add(
+            "ONE_HOT",
+            net.input(np.int32([[0, -1, 2, 3]])),
+            3,
+            5.0,
+            -1.0,
+            options=("OneHot", {"axis": 1}),
+        ),
         net.add("SLICE", x, [1, 2, 0, 1], [1, -1, 5, 2]),
         net.add("REVERSE_V2", x, [2]),
         net.add("GATHER", x, [[3, 0], [1, 1]], options=("Gather", {"axis": 2})),
@@ -295,7 +361,7 @@ def test_detection_post_processing(tmp_path, regular, labels):
 def test_all_that_cannot_run_is_named_at_once(tmp_path):
     net = Lite()
     x = net.input(net.random(1, 4))
-    wide = net.add("MIRROR_PAD", x, [[0, 0], [2, 2]], options=("MirrorPad", {"mode": 1}))
+    wide = net.add("MIRROR_PAD", x, [[0, 0], [2, 5]], options=("MirrorPad", {"mode": 1}))
     outputs = [wide, net.add("MyWarp", x), net.add("WHILE", x), net.add("CAST", x, dtype="c8")]
     outputs[-1] = net.add("REAL", outputs[-1])
     message = refusal("compile", net.write(tmp_path / "a.tflite", *outputs), "-o", tmp_path / "a")

@@ -10,12 +10,12 @@ constexpr Layout nchw = Layout::nchw;
 
 bool pads_same(const Translator& t) { return t.option("padding") == 0; }
 
-Attribute strides(const Translator& t) {
-  return ints_attribute("strides", {t.option("stride_h"), t.option("stride_w")});
+Attribute padding(const Translator& t) {
+  return text_attribute("auto_pad", pads_same(t) ? "SAME_UPPER" : "VALID");
 }
 
 Attributes window(const Translator& t) {
-  return {strides(t), text_attribute("auto_pad", pads_same(t) ? "SAME_UPPER" : "VALID")};
+  return {ints_attribute("strides", {t.option("stride_h"), t.option("stride_w")}), padding(t)};
 }
 
 TensorId bias(Translator& t, int input) { return t.has_input(input) ? t.input(input) : no_tensor; }
@@ -33,25 +33,48 @@ void convolution(Translator& t, const char*) {
   t.finish("Conv", {t.input(0, nchw), weights, bias(t, 2)}, std::move(attributes), nchw);
 }
 
-// It pads as the convolution would that goes from the output to the input.
-void transposed_convolution(Translator& t, const char*) {
+// A transposed convolution pads as the one would that goes from its output to its input.
+Attributes transposed_window(const Translator& t, const std::vector<int64_t>& steps,
+                             const std::vector<int64_t>& dilations, int first_kernel_axis) {
+  const int rank = static_cast<int>(steps.size());
   const Dims output =
       t.declared(0).is_constant() ? Dims::of(t.constant_input(0)) : t.declared_output().shape;
-  check(output.size() == 4, "the output must have 4 axes, but it is ", output);
-  std::vector<int64_t> pads(4), extra(2);
-  for (const int axis : {0, 1}) {
-    const int64_t stride = t.option(axis == 0 ? "stride_h" : "stride_w"), size = output[axis + 1];
-    const int64_t kernel = t.declared_extent(1, axis + 1);
-    check(stride > 0, "a stride is ", stride);
-    const int64_t steps = pads_same(t) ? ceil_div(size, stride) : (size - kernel) / stride + 1;
-    const int64_t excess = (steps - 1) * stride + kernel - size;
+  check(output.size() == rank + 2, "the output must have ", rank + 2, " axes, but it is ", output);
+  std::vector<int64_t> pads(2 * steps.size()), extra(rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t stride = steps[axis], size = output[axis + 1];
+    const int64_t kernel =
+        (t.declared_extent(1, first_kernel_axis + axis) - 1) * dilations[axis] + 1;
+    check(stride > 0 && dilations[axis] > 0, "a stride or a dilation is not positive");
+    const int64_t count = pads_same(t) ? ceil_div(size, stride) : (size - kernel) / stride + 1;
+    const int64_t excess = (count - 1) * stride + kernel - size;
     pads[axis] = std::max<int64_t>(excess, 0) / 2;
-    pads[2 + axis] = std::max<int64_t>(excess, 0) - pads[axis];
+    pads[rank + axis] = std::max<int64_t>(excess, 0) - pads[axis];
     extra[axis] = std::max<int64_t>(-excess, 0);
   }
+  return {ints_attribute("strides", steps), ints_attribute("dilations", dilations),
+          ints_attribute("pads", pads), ints_attribute("output_padding", extra)};
+}
+
+void transposed_convolution(Translator& t, const char*) {
   t.finish("ConvTranspose", {t.input(2, nchw), t.transposed(t.input(1), {3, 0, 1, 2}), bias(t, 3)},
-           {strides(t), ints_attribute("pads", pads), ints_attribute("output_padding", extra)},
-           nchw);
+           transposed_window(t, {t.option("stride_h"), t.option("stride_w")}, {1, 1}, 1), nchw);
+}
+
+// Weights are [d, h, w, in, out], or if transposed [d, h, w, out, in].
+void convolution_3d(Translator& t, const char* type) {
+  const std::vector steps{t.option("stride_d"), t.option("stride_h"), t.option("stride_w")};
+  const std::vector dilations{t.option("dilation_d_factor", 1), t.option("dilation_h_factor", 1),
+                              t.option("dilation_w_factor", 1)};
+  const bool is_transposed = t.node().type == "CONV_3D_TRANSPOSE";
+  const Attributes attributes =
+      is_transposed ? transposed_window(t, steps, dilations, 0)
+                    : Attributes{ints_attribute("strides", steps),
+                                 ints_attribute("dilations", dilations), padding(t)};
+  const Inputs inputs{t.transposed(t.input(is_transposed ? 2 : 0), {0, 4, 1, 2, 3}),
+                      t.transposed(t.input(1), {4, 3, 0, 1, 2}), bias(t, is_transposed ? 3 : 2)};
+  t.finish("Transpose", {t.rounded(type, inputs, attributes)},
+           {ints_attribute("perm", {0, 2, 3, 4, 1})});
 }
 
 void pool(Translator& t, const char* type) {
@@ -118,6 +141,8 @@ constexpr Rule rules[] = {
     {"CONV_2D", convolution},
     {"DEPTHWISE_CONV_2D", convolution},
     {"TRANSPOSE_CONV", transposed_convolution},
+    {"CONV_3D", convolution_3d, "Conv"},
+    {"CONV_3D_TRANSPOSE", convolution_3d, "ConvTranspose"},
     {"AVERAGE_POOL_2D", pool, "AveragePool"},
     {"MAX_POOL_2D", pool, "MaxPool"},
     {"RESIZE_BILINEAR", resize, "linear"},

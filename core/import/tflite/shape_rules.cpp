@@ -1,4 +1,6 @@
 // The operators that rearrange elements. Those that keep the axes work in their input's layout.
+#include <algorithm>
+
 #include "core/import/tflite/translator.hpp"
 
 namespace lamina::core::tflite {
@@ -38,6 +40,28 @@ void transpose(Translator& t, const char*) {
 }
 
 void shape(Translator& t, const char*) { t.finish_indices(t.step("Shape", {t.input(0)})); }
+
+void zeros_like(Translator& t, const char*) {
+  const TensorId zero = t.constant(Array::zeros(t.declared_output().dtype, {}));
+  t.finish("Expand", {zero, t.step("Shape", {t.input(0)})});
+}
+
+void broadcast_shapes(Translator& t, const char*) {
+  const TensorId spread =
+      t.step("Expand", {t.step("Expand", {t.scalar(0), t.input(0)}), t.input(1)});
+  t.finish_indices(t.step("Shape", {spread}));
+}
+
+// A negative index is no class, where ONNX counts it from the end.
+void one_hot(Translator& t, const char*) {
+  const TensorId indices = t.input(0), depth = t.input(1), one = t.ints({1});
+  const TensorId is_negative = t.step("Less", {indices, t.step("Sub", {depth, depth})});
+  const TensorId values =
+      t.step("Concat", {t.step("Reshape", {t.input(3), one}), t.step("Reshape", {t.input(2), one})},
+             {int_attribute("axis", 0)});
+  t.finish("OneHot", {t.step("Where", {is_negative, depth, indices}), depth, values},
+           {int_attribute("axis", t.option("axis"))});
+}
 
 void concatenate(Translator& t, const char*) {
   const Layout layout = t.shared_layout();
@@ -150,14 +174,31 @@ TensorId pads_of(Translator& t, int input) {
   return t.step("Reshape", {t.step("Transpose", {t.input(input)}), t.ints({-1})});
 }
 
+// Such a border repeats the edge, as ONNX's "reflect" does not, so it is joined from slices.
+void pad_symmetrically(Translator& t) {
+  const Ints sizes = t.constant_input(1);
+  TensorId y = t.input(0);
+  const TensorId back = t.ints({-1});
+  for (int64_t axis = 0; 2 * axis + 1 < std::ssize(sizes); ++axis) {
+    const int64_t before = sizes[2 * axis], after = sizes[2 * axis + 1];
+    if (before == 0 && after == 0) continue;
+    check(std::min(before, after) >= 0 &&
+              std::max(before, after) <= t.declared_extent(0, static_cast<int>(axis)),
+          "a symmetric border cannot be wider than the input");
+    const auto mirrored = [&](int64_t first, int64_t end) {
+      return t.view("Slice", {y, t.ints({first}), t.ints({end}), t.ints({axis}), back});
+    };
+    Inputs parts{y};
+    if (before > 0) parts.insert(parts.begin(), mirrored(before - 1, INT64_MIN));
+    if (after > 0) parts.push_back(mirrored(-1, -1 - after));
+    y = t.view("Concat", parts, {int_attribute("axis", axis)});
+  }
+  t.finish("Identity", {y});
+}
+
 // To fold into a convolution after it, it must be in NCHW and have no pin of its own.
 void pad(Translator& t, const char* mode) {
-  if (t.option("mode") != 0) {
-    for (const int64_t size : t.constant_input(1)) {
-      check(size <= 1, "a symmetric border may be 1 wide at most, not ", size);
-    }
-    mode = "edge";
-  }
+  if (t.option("mode") != 0) return pad_symmetrically(t);
   const Layout layout = t.declared(0).shape.size() == 4 ? Layout::nchw : Layout::source;
   t.finish("Pad",
            {t.input(0, layout), pads_of(t, 1), optional_input(t.node(), 2), t.all_axes(layout)},
@@ -233,6 +274,9 @@ constexpr Rule rules[] = {
     {"TILE", as_is, "Tile"},
     {"BROADCAST_TO", as_is, "Expand"},
     {"FILL", swapped, "Expand"},
+    {"ZEROS_LIKE", zeros_like},
+    {"BROADCAST_ARGS", broadcast_shapes},
+    {"ONE_HOT", one_hot},
     {"CONCATENATION", concatenate},
     {"PACK", pack},
     {"UNPACK", unpack},

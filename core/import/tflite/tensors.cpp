@@ -80,7 +80,12 @@ Quantization read_quantization(const file::QuantizationParameters* stored, const
   }
   check(stored->details_type() == 0, "is quantized in blocks, or in a way of its own");
   Quantization q{list_of(stored->scale())};
-  if (q.scales.empty() || q.scales == std::vector<float>{0}) return {};
+  // A scale of 0 means none, but converters also give it to a recurrent layer's state of zeros.
+  const auto is_zero = [](char byte) { return byte == 0; };
+  const std::span<const char> bytes = tensor.data.as<const char>();
+  const bool is_zero_state = tensor.dtype == DType::i16 && tensor.is_constant() &&
+                             std::all_of(bytes.begin(), bytes.end(), is_zero);
+  if (q.scales.empty() || (q.scales == std::vector<float>{0} && !is_zero_state)) return {};
   for (const float scale : q.scales) {
     check(scale >= 0 && std::isfinite(scale), "has the scale ", scale);
   }
