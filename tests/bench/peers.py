@@ -5,6 +5,7 @@
 A converter fills the current folder. A loader reads that folder, and returns one inference.
 """
 
+import contextlib
 import importlib
 import json
 import os
@@ -51,6 +52,7 @@ def convert_onnxruntime(model: Path, precision: str, is_unsigned: bool = False) 
     if precision == "f32":
         Path("model.onnx").symlink_to(model)
         return
+    import onnx
     from onnxruntime import quantization
 
     class Reader:
@@ -59,7 +61,11 @@ def convert_onnxruntime(model: Path, precision: str, is_unsigned: bool = False) 
         def get_next(self) -> Feed | None:
             return next(self.feeds, None)
 
-    quantization.quant_pre_process(model, "model.onnx", skip_symbolic_shape=True)
+    loaded = onnx.load(model)
+    if loaded.opset_import[0].version < 13:  # Which has no scales per channel.
+        loaded = onnx.version_converter.convert_version(loaded, 13)
+    onnx.save(loaded, "model.onnx")
+    quantization.quant_pre_process("model.onnx", "model.onnx", skip_symbolic_shape=True)
     options = {"activation_type": quantization.QuantType.QUInt8} if is_unsigned else {}
     quantization.quantize_static("model.onnx", "model.onnx", Reader(), per_channel=True, **options)
 
@@ -144,35 +150,31 @@ def load_ncnn(runtime: Any, feed: Feed, threads: int) -> Inference:
 
 def convert_litert(model: Path, precision: str) -> None:
     import onnx2tf
+    import tensorflow as tf
 
-    calibration = []
-    for i, name in enumerate(samples(model)[0]):
+    with tempfile.TemporaryDirectory(dir=".") as scratch, contextlib.chdir(scratch):
+        # Unless it finds this file, onnx2tf downloads it.
         np.save(
-            f"{i}.npy", np.concatenate([np.moveaxis(feed[name], 1, -1) for feed in samples(model)])
+            "calibration_image_sample_data_20x128x128x3_float32.npy",
+            np.zeros((20, 128, 128, 3), np.float32),
         )
-        calibration.append([name, f"{i}.npy", 0.0, 1.0])
-    # Unless it finds this file, onnx2tf downloads it.
-    np.save(
-        "calibration_image_sample_data_20x128x128x3_float32.npy",
-        np.zeros((20, 128, 128, 3), np.float32),
-    )
-    Path("model.onnx").write_bytes(model.read_bytes())
-    is_int8 = precision == "int8"
-    with tempfile.TemporaryDirectory(dir=".") as out:
-        onnx2tf.convert(
+        Path("model.onnx").write_bytes(model.read_bytes())
+        network = onnx2tf.convert(
             "model.onnx",
-            output_folder_path=out,
             batch_size=1,
             not_use_onnxsim=True,
+            disable_model_save=True,
             non_verbose=True,
-            output_integer_quantized_tflite=is_int8,
-            custom_input_op_name_np_data_path=calibration if is_int8 else None,
         )
-        Path(out, f"model_{'integer_quant' if is_int8 else 'float32'}.tflite").rename(
-            "model.tflite"
+    specs = [tf.TensorSpec(each.shape, each.dtype) for each in network.inputs]
+    function = tf.function(lambda *inputs: network(list(inputs))).get_concrete_function(*specs)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
+    if precision == "int8":
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: (
+            [np.moveaxis(values, 1, -1) for values in feed.values()] for feed in samples(model)
         )
-    for file in [*Path().glob("*.npy"), Path("model.onnx")]:
-        file.unlink()
+    Path("model.tflite").write_bytes(converter.convert())
 
 
 def load_litert(runtime: Any, feed: Feed, threads: int) -> Inference:
@@ -260,7 +262,8 @@ def convert(peer: str, model: str, precision: str, folder: str) -> None:
         made.mkdir()
         os.chdir(made)
         PEERS[peer].convert(Path(model), precision)
-        np.savez("feed.npz", allow_pickle=False, **samples(Path(model))[0])
+        feed: dict[str, Any] = samples(Path(model))[0]
+        np.savez("feed.npz", **feed)
         made.rename(folder)
 
 
