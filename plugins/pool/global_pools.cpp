@@ -1,4 +1,7 @@
 // Pools over whole planes, which are reduced in as many slices as memory demands.
+#include <cmath>
+#include <optional>
+
 #include "common/batches.hpp"
 #include "lamina/plugin.hpp"
 #include "pool/kernels.hpp"
@@ -31,7 +34,12 @@ class GlobalPool {
 class GlobalAveragePool : public GlobalPool {
  public:
   static constexpr Id id{"", "GlobalAveragePool"};
-  using GlobalPool::GlobalPool;
+
+  explicit GlobalAveragePool(const Node& node) : GlobalPool(node) {
+    if (!node.is_quantized() || !node.has_attribute("lamina.ties_away_from")) return;
+    const float steps = node.attribute<float>("lamina.ties_away_from") / x_.scale();
+    if (std::abs(steps) < 0x1p16F && x_.count() > 0) pivot_ = std::lround(steps);
+  }
 
   void quantization(Roles& roles) const { roles.activation(0, 1).calibrated(0, false); }
   void dataflow(Dataflow& flow) const { accumulate_sums(node_, only_pass(flow), 1); }
@@ -63,11 +71,22 @@ class GlobalAveragePool : public GlobalPool {
       const Grid<T> grid(y);
       const float multiplier = lamina_multiplier(x_.scale(), 1, grid.scale);
       const int64_t zero = area * x_.zero_point();
-      for (int64_t i = 0; i < count; ++i) means[i] = grid.average(sums[i] - zero, area, multiplier);
+      for (int64_t i = 0; i < count; ++i) {
+        means[i] = pivot_ && multiplier == 1 ? grid.requantize(mean_away(sums[i] - zero, area), 1)
+                                             : grid.average(sums[i] - zero, area, multiplier);
+      }
     } else {
       for (int64_t i = 0; i < count; ++i) means[i] = static_cast<T>(sums[i] / area);
     }
   }
+
+  // One mean in `area` is a tie, so a model that came quantized keeps its own way with those.
+  int64_t mean_away(int64_t sum, int64_t area) const {
+    const int64_t excess = sum - *pivot_ * area;
+    return *pivot_ + (excess + (excess > 0 ? area : -area) / 2) / area;
+  }
+
+  std::optional<int64_t> pivot_;  // In steps from the zero point.
 };
 
 class GlobalMaxPool : public GlobalPool {

@@ -202,7 +202,11 @@ struct WholePlane {
       return false;
     }
     const char* global = std::is_same_v<Pool, MaxPool> ? "GlobalMaxPool" : "GlobalAveragePool";
-    return graph.replace(0, graph.add({"", global, node.opset(), {x}}));
+    return graph.replace(0, graph.add({.domain = "",
+                                       .type = global,
+                                       .opset = node.opset(),
+                                       .inputs = {x},
+                                       .inherits = node}));
   }
 };
 

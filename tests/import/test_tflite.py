@@ -270,6 +270,16 @@ def test_a_quantized_model_keeps_its_types_and_scales(tmp_path, dtype):
     assert "Pad" not in [layer["op"] for layer in layers(tmp_path)]
 
 
+@pytest.mark.parametrize(("dtype", "zero"), [(np.uint8, 30), (np.int8, -128), (np.int8, 9)])
+def test_a_mean_of_a_plane_breaks_ties_as_litert_does(tmp_path, dtype, zero):
+    net = Lite()
+    x = net.input(net.random(1, 2, 2, 200, dtype=dtype), (0.037, zero))
+    options = window("Pool2D", VALID, filterHeight=2, filterWidth=2)
+    y = net.add("AVERAGE_POOL_2D", x, options=options, dtype=dtype, scales=(0.037, zero))
+    ((_, wanted, got),) = results(net, tmp_path, [y])
+    np.testing.assert_array_equal(got, wanted)
+
+
 def test_f32_repeats_the_clamp_that_saturation_did(tmp_path):
     net, outputs = quantized_block(np.uint8)
     (_, wanted, got), _ = results(net, tmp_path, outputs, "--precision", "f32")

@@ -81,6 +81,12 @@ void pool(Translator& t, const char* type) {
   Attributes attributes = window(t);
   attributes.push_back(
       ints_attribute("kernel_shape", {t.option("filter_height"), t.option("filter_width")}));
+  // LiteRT divides the stored integers, and rounds a half away from the stored 0.
+  if (const std::optional<Pin>& pin = t.declared(0).pin) {
+    const Quantization& q = pin->quantization;
+    attributes.push_back(
+        float_attribute("lamina.ties_away_from", -static_cast<float>(q.zero_point()) * q.scale()));
+  }
   t.finish(type, {t.input(0, nchw)}, std::move(attributes), nchw);
 }
 
