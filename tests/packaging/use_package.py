@@ -13,12 +13,12 @@ rng = np.random.default_rng(0)
 weights, samples = rng.normal(size=(8, 4)).astype("f"), rng.normal(size=(64, 8)).astype("f")
 nodes = [
     helper.make_node("MatMul", ["x", "w"], ["product"]),
-    helper.make_node("Gate", ["product"], ["y"], domain="com.acme"),
+    helper.make_node("Gate", ["product"], ["y"], domain="caffe"),
 ]
 x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 8])
 y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 4])
 graph = helper.make_graph(nodes, "net", [x], [y], [numpy_helper.from_array(weights, "w")])
-opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.acme", 1)]
+opsets = [helper.make_opsetid("", 17), helper.make_opsetid("caffe", 1)]
 model = helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 
 lamina.compile(model, calib=samples, plugin_path="gate/build", progress=False).save("gate.lam")

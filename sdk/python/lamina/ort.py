@@ -171,8 +171,10 @@ def _settings(request: Request, folder: Path) -> dict[str, str]:
             np.save(files[source.path], source.values)
     settings = {} if request.config is None else {"config": os.path.abspath(request.config)}
     for index, (key, name, value) in enumerate(request.settings):
-        words = str(files.get(value, value)) if key == "calib" else value
-        settings[f"{key}:{index}"] = f"{name}={words}" if name else words
+        # A new shape is calibrated when it comes, and the working directory may differ by then.
+        if key == "calib" and (value in files or os.path.exists(value)):
+            value = os.path.abspath(files.get(value, value))
+        settings[f"{key}:{index}"] = f"{name}={value}" if name else value
     return settings
 
 
