@@ -88,7 +88,14 @@ void list_faults(const std::vector<Fault>& faults, const std::string& model,
   }
 }
 
-// Replaces a node that has choice_attribute by the inputs that it picks, if that is known.
+bool is_sound_choice(const Node& node) {
+  return node.find_attribute(choice_attribute) != nullptr &&
+         node.inputs.size() == 1 + 2 * node.outputs.size() &&
+         std::count(node.inputs.begin(), node.inputs.end(), no_tensor) == 0 &&
+         std::count(node.outputs.begin(), node.outputs.end(), no_tensor) == 0;
+}
+
+// Replaces a choice by the inputs that it picks, if that is known.
 bool choose(const Node& original, const Node& node, WorkingGraph& work,
             std::vector<bool>& is_blocked) {
   const Tensor& condition = work.graph[node.inputs[0]];
@@ -129,7 +136,7 @@ Resolution try_resolve(Graph graph, const Registry& registry, const std::string&
     // Inputs that have come to be one tensor are one read.
     work.count_reads(original, -1);
     work.count_reads(node, 1);
-    const bool is_choice = node.find_attribute(choice_attribute) != nullptr;
+    const bool is_choice = is_sound_choice(node);
     if (is_choice && choose(original, node, work, is_blocked)) continue;
     try {
       if (!is_choice || !is_blocked[original.inputs[0]]) check_not_refused(node);

@@ -82,7 +82,7 @@ struct Mask {
   static constexpr Id anchor{"", "Softmax"};
   static constexpr const char* name = "recognise a mask";
   // Scores, mask, results and scratch of a longer row would crowd a small scratchpad.
-  static constexpr int64_t longest_row = 2048;
+  static constexpr int64_t longest_row = 1024;
 
   static bool apply(const Node& anchor, Editor& graph) {
     const Tensor x = anchor.input(0);

@@ -32,10 +32,10 @@ BOUND = {
     "Upsample": [1],
 }
 
-OLDER_REFERENCE = "the expected values follow an older reference, not the spec's text"
+FRACTION = "they align the corners of a fractional size; ONNX Runtime too uses the real one"
 FAILING = {
-    "test_resize_downsample_scales_cubic_align_corners": OLDER_REFERENCE,
-    "test_resize_downsample_scales_linear_align_corners": OLDER_REFERENCE,
+    "test_resize_downsample_scales_cubic_align_corners": FRACTION,
+    "test_resize_downsample_scales_linear_align_corners": FRACTION,
 }
 
 

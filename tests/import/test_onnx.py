@@ -191,6 +191,8 @@ def test_a_fault_in_the_branch_taken_is_reported(tmp_path):
     }""")
     text = message(save(model, tmp_path))
     assert "1 problem" in text and "local::Warp" in text
+    model.graph.node[0].input[0] = ""
+    assert "control flow" in message(save(model, tmp_path))
 
 
 def test_members_of_a_split_sequence(tmp_path):
