@@ -44,7 +44,6 @@ Histogram::Histogram(std::span<const float> values) {
   while (std::gcd(stride, std::ssize(values)) != 1) ++stride;
   const double per_unit = std::ldexp(half, -exponent_);
   for (int64_t i = 0; i < std::ssize(values); i += stride) {
-    zeros_ += values[i] == 0;
     counts_[static_cast<int>(values[i] * per_unit + half)] += values[i] != 0;
   }
 }
@@ -71,26 +70,10 @@ void Histogram::merge(const Histogram& other) {
   const int shift = std::min(exponent_ - other.exponent_, 30);
   for (int bin = 0; bin < bins; ++bin)
     counts_[((bin - half) >> shift) + half] += other.counts_[bin];
-  zeros_ += other.zeros_;
 }
 
 double Histogram::edge(int bin) const {
   return std::ldexp(static_cast<double>(bin - half) / half, exponent_);
-}
-
-std::vector<float> Histogram::shares(int parts) const {
-  std::vector<float> result(parts);
-  if (is_empty()) return result;
-  const auto total = static_cast<double>(std::accumulate(counts_.begin(), counts_.end(), zeros_));
-  const double width = static_cast<double>(seen_.high) - seen_.low;
-  const auto add = [&](double value, int64_t count) {
-    const double part = width == 0 ? 0 : (value - seen_.low) / width * parts;
-    result[static_cast<size_t>(std::clamp(part, 0.0, parts - 1.0))] +=
-        static_cast<float>(static_cast<double>(count) / total);
-  };
-  add(0, zeros_);
-  for (int bin = 0; bin < bins; ++bin) add((edge(bin) + edge(bin + 1)) / 2, counts_[bin]);
-  return result;
 }
 
 }  // namespace lamina::core::quantizer

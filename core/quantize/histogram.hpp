@@ -28,8 +28,6 @@ class Histogram {
   int64_t count(int bin) const { return counts_.empty() ? 0 : counts_[bin]; }
   // Bin i spans edge(i) to edge(i + 1).
   double edge(int bin) const;
-  // The shares of all values in equal parts of seen().
-  std::vector<float> shares(int parts) const;
 
  private:
   void coarsen_to(int exponent);
@@ -37,7 +35,6 @@ class Histogram {
   Range seen_{1, -1};
   bool is_finite_ = true;
   int exponent_ = 0;  // The bins span -2^exponent to 2^exponent.
-  int64_t zeros_ = 0;
   std::vector<int64_t> counts_;
 };
 

@@ -9,31 +9,6 @@ namespace {
 
 using namespace quantizer;
 
-constexpr int shown_bins = 64;
-
-std::vector<TensorStatistics> statistics_of(const Recipe& recipe, const Graph& quantized) {
-  std::vector<TensorStatistics> all;
-  const std::vector<Histogram>& histograms = recipe.calibration->tensors;
-  const Links links(quantized);
-  for (TensorId id = 0; id < std::ssize(histograms); ++id) {
-    if (histograms[id].is_empty()) continue;
-    // What arrives in f32 has its integers behind a conversion.
-    TensorId stored = id;
-    for (const int reader : links.readers[id]) {
-      const Node& node = quantized.nodes[reader];
-      if (!quantized[stored].quantization && node.precision != Precision::f32 &&
-          node.reads().size() == 1 && node.outputs[0] >= std::ssize(histograms)) {
-        stored = node.outputs[0];
-      }
-    }
-    const Tensor& tensor = quantized[stored];
-    all.push_back({quantized[id].name, histograms[id].seen(),
-                   tensor.quantization ? Form::of(tensor).range() : Range{},
-                   histograms[id].shares(shown_bins)});
-  }
-  return all;
-}
-
 void warn_of_unmet_requests(const Recipe& recipe, const Job& job) {
   const Graph& graph = recipe.model->graph;
   const Plan planned = plan(*recipe.model, *recipe.calibration, recipe.requests);
@@ -72,7 +47,7 @@ Lowered follow_plainly(Recipe& recipe, const Job& job) {
 }  // namespace
 
 Graph quantize(Graph graph, const Registry& registry, const Samples& samples,
-               const QuantizeOptions& options, std::vector<TensorStatistics>* statistics) {
+               const QuantizeOptions& options) {
   std::vector<std::string> problems = override_problems(graph, options.overrides);
   if (samples.count == 0 && !is_pinned(graph)) {
     problems.emplace_back("there are no calibration samples: give typical inputs with --calib");
@@ -91,7 +66,6 @@ Graph quantize(Graph graph, const Registry& registry, const Samples& samples,
   warn_of_unmet_requests(recipe, job);
 
   Lowered lowered = tries_hard ? improve(recipe, sets, job) : follow_plainly(recipe, job);
-  if (statistics != nullptr) *statistics = statistics_of(recipe, lowered.graph);
   return prune(std::move(lowered.graph));
 }
 

@@ -61,19 +61,11 @@ struct QuantizeOptions {
   std::function<void(const std::string& warning)> warn;
 };
 
-// What calibration saw of a tensor, for reports.
-struct TensorStatistics {
-  std::string name;
-  Range seen;
-  Range chosen;                  // What its integers cover. Both 0 if it stays f32.
-  std::vector<float> histogram;  // Shares of its values, in 64 equal bins across `seen`.
-};
-
 // Takes a resolved graph. Pinned tensors keep their scales, and a model that pins any needs no
 // samples: what it leaves unpinned then stays f32. The model's inputs and outputs keep their types.
 // A tensor's integers keep its name; further forms of it get a suffix, as in "x:float32".
 Graph quantize(Graph graph, const Registry& registry, const Samples& samples,
-               const QuantizeOptions& options, std::vector<TensorStatistics>* statistics = nullptr);
+               const QuantizeOptions& options);
 
 // Whether the model came quantized: it pins the scale of a tensor that is no constant.
 bool is_pinned(const Graph& graph);

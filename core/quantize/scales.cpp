@@ -88,6 +88,17 @@ class Grouping {
     return tables_of_[id][0];
   }
 
+  // Whether an 8-bit layer wrote it in 16 bits, or wrote what it is a view of.
+  bool is_widened(TensorId id) const {
+    int producer = model_.links.producer[id];
+    while (producer != no_node && model_.facts[producer].traits.is_view) {
+      id = graph_.nodes[producer].inputs[0];
+      producer = model_.links.producer[id];
+    }
+    return producer != no_node && plan_.steps[producer].precision == Precision::int8 &&
+           plan_.written[id] == Precision::int16;
+  }
+
   Range own_range(TensorId id, Precision precision) const {
     const Tensor& tensor = graph_[id];
     if (const std::optional<Form>& fixed = given_[Scales::slot_of(id, precision)])
@@ -98,6 +109,11 @@ class Grouping {
       curve = [this, last](const std::vector<float>& arguments) {
         return evaluate_table(model_, plan_, last, arguments, job_.registry);
       };
+    }
+    // An 8-bit layer's wide result has bits to spare. Scores that were all low may yet be high.
+    if (precision == Precision::int16 && is_widened(id)) {
+      const float reach = std::max(-seen(id).low, seen(id).high);
+      return with_headroom({-reach, reach});
     }
     if (precision == Precision::int16) {
       return curve ? without_flat_ends(with_headroom(seen(id)), curve) : with_headroom(seen(id));

@@ -13,6 +13,7 @@ import json
 import os
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -27,7 +28,7 @@ from onnxruntime.quantization.shape_inference import quant_pre_process
 from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from support.command import BUILD, Array, compile_model, run_model, snr  # noqa: E402
+from support.command import BUILD, Array, compile_model, lamina_json, run_model, snr  # noqa: E402
 
 # The other float models are f16, or have operators that the peer no longer runs.
 MODELS = [
@@ -153,12 +154,17 @@ def peer_snr(model: Path, calibration: Batch, test: Batch, expected: list[Array]
     return max(figures)
 
 
-def lamina_outputs(model: Path, calibration: Batch, test: Batch, flags: list[str]) -> list[Array]:
+def run_lamina(
+    model: Path, calibration: Batch, test: Batch, flags: list[str]
+) -> tuple[list[Array], Counter[str]]:
+    """The outputs, and how many convolutions have each precision."""
     for name, array in test.items():
         flags = [*flags, "--shape", f"{name}={'x'.join(map(str, (1, *array.shape[1:])))}"]
     with tempfile.TemporaryDirectory() as scratch:
         artifact = compile_model(model, Path(scratch) / "model.lam", *flags, calib=calibration)
-        return run_model(artifact, test)
+        layers = lamina_json("inspect", artifact)["layers"]
+        precisions = Counter(layer["precision"] for layer in layers if layer["op"] == "Conv")
+        return run_model(artifact, test), precisions
 
 
 def main() -> None:
@@ -172,16 +178,18 @@ def main() -> None:
     cache = BUILD / f"accuracy-onnxruntime-{onnxruntime.__version__}.json"
     peer: dict[str, float] = json.loads(cache.read_text()) if cache.exists() else {}
     gains = []
-    print(f"{'dB':28}{'peer':>8}{'Lamina':>8}{'gain':>8}")
+    print(f"{'dB':28}{'peer':>8}{'Lamina':>8}{'gain':>8}  Conv")
     for name in names:
         model, calibration, test = load(Path(os.environ["LAMINA_TEST_DATA"]), name)
         expected = run_peer(model, test)
         if name not in peer:
             peer[name] = peer_snr(model, calibration, test, expected)
             cache.write_text(json.dumps(peer))
-        ours = worst_snr(expected, lamina_outputs(model, calibration, test, flags))
+        outputs, precisions = run_lamina(model, calibration, test, flags)
+        ours = worst_snr(expected, outputs)
+        convolutions = ", ".join(f"{count} {kind}" for kind, count in sorted(precisions.items()))
         gains.append(ours - peer[name])
-        print(f"{name:28}{peer[name]:8.1f}{ours:8.1f}{gains[-1]:8.1f}", flush=True)
+        print(f"{name:28}{peer[name]:8.1f}{ours:8.1f}{gains[-1]:8.1f}  {convolutions}", flush=True)
     print(f"{'mean':44}{np.mean(gains):8.1f}")
 
 

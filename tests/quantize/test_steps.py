@@ -85,6 +85,18 @@ def test_biases_take_up_the_mean_error_of_rounded_weights(tmp_path):
         assert np.mean(actual - expected) == pytest.approx(mean_error, abs=0.003)
 
 
+def test_a_score_that_no_sample_raised_is_not_clipped(tmp_path):
+    net = Net()
+    weights = np.full((1, 32, 1, 1), 0.5, np.float32)
+    y = net.add("Conv", net.input("x", [1, 32, 1, 1]), weights, np.float32([-12]))
+    model = net.save(tmp_path / "net.onnx", net.add("Flatten", y))
+    artifact = compile_model(
+        model, tmp_path / "a.lam", calib=net.rng.random((32, 32, 1, 1), np.float32)
+    )
+    [score] = run_model(artifact, np.ones((1, 32, 1, 1), np.float32))
+    assert score.item() == pytest.approx(32 * 0.5 - 12, abs=0.1)
+
+
 def small_network(path, seed):
     net = Net(seed)
     y = net.conv(net.input("x", [1, 3, 12, 12]), 3, 16, kernel=3)
