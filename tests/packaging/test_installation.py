@@ -49,3 +49,11 @@ def test_the_runtime_component_has_no_compiler(tmp_path):
     assert {name.partition(".so.")[0] for name in names} == {"lamina", "liblamina_runtime"}
     assert (tmp_path / "lib/lamina/plugins/liblamina_conv.so").exists()
     assert not (tmp_path / "bin").exists() and not (tmp_path / "include").exists()
+
+
+def test_a_deb_installs_into_usr_and_an_archive_into_a_folder(tmp_path):
+    quick = "-D", "CPACK_COMPONENTS_ALL=runtime", "-D", "CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF"
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, *quick)
+    [deb], [archive] = tmp_path.glob("lamina-runtime_*.deb"), tmp_path.glob("*-runtime.tar.gz")
+    assert " ./usr/lib/liblamina_runtime.so.1 -> " in run("dpkg-deb", "--contents", deb)
+    assert re.search(r"^lamina-[^/]+/lib/liblamina_runtime.so.1$", run("tar", "-tf", archive), re.M)
