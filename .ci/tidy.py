@@ -41,7 +41,10 @@ def main() -> int:
     passed.mkdir(parents=True, exist_ok=True)
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     files = [ROOT / name for name in listed]
-    settings = (ROOT / ".clang-tidy").read_bytes() + Path(__file__).read_bytes()
+    if not any(path.parent == ROOT / "core/ort" for path in compiled):
+        print("clang-tidy: core/ort is left out, as it is from this build")
+        files = [path for path in files if path.parent != ROOT / "core/ort"]
+    settings = (ROOT / ".clang-tidy").read_bytes()
 
     def passes(source: Path) -> bool:
         flags = ["-p", str(build)] if source in compiled else ["--", *flags_outside_build(source)]

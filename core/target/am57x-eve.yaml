@@ -8,6 +8,7 @@ efficiency: 0.5
 vector_efficiency: 0.08
 layer_cycles: 20000
 tile_cycles: 1000
+weight_bundles: false
 memories:
   - {name: buffers, size: 96KiB, bytes_per_cycle: 32}  # Three of 32 KiB, taken as one.
   - {name: ddr, size: 1GiB, bytes_per_cycle: 2}

@@ -8,6 +8,7 @@ efficiency: 0.3
 vector_efficiency: 0.8
 layer_cycles: 30000
 tile_cycles: 300
+weight_bundles: false
 memories:
   - {name: l2, size: 224KiB, bytes_per_cycle: 32}
   - {name: l3, size: 1024KiB, bytes_per_cycle: 32}

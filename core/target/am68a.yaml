@@ -8,6 +8,7 @@ efficiency: 0.33
 vector_efficiency: 0.8
 layer_cycles: 30000
 tile_cycles: 300
+weight_bundles: false
 memories:
   - {name: l2, size: 448KiB, bytes_per_cycle: 64}
   - {name: l3, size: 3872KiB, bytes_per_cycle: 64}

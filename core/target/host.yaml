@@ -6,7 +6,6 @@ matrix: {depth: 4, columns: 8}
 vector_bytes: 16
 tile_cycles: 500
 cached: true
-weight_bundles: true
 memories:
   - {name: cache, size: 1MiB, bytes_per_cycle: 64}
   - {name: ram, size: 64GiB, bytes_per_cycle: 16}

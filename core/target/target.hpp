@@ -35,7 +35,7 @@ struct Target {
   std::vector<Memory> memories;  // Nearest first; kernels address the first; the last is external.
   Dma dma;
   bool symmetric_activations = false;
-  bool weight_bundles = false;  // Products are faster where they add up in 16 bits.
+  bool weight_bundles = true;  // As on the host, so that both get the same integers.
   bool cached = false;  // The nearest memory is a cache: a layer that outgrows it is no concern.
   std::optional<ComputeUnit> application_core;
   std::vector<std::string> assumed;  // The keys whose figures have no published source.

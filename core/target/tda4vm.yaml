@@ -9,6 +9,7 @@ vector_efficiency: 0.8
 layer_cycles: 30000
 tile_cycles: 300
 symmetric_activations: true
+weight_bundles: false
 memories:
   - {name: l2, size: 448KiB, bytes_per_cycle: 64}
   - {name: l3, size: 7968KiB, bytes_per_cycle: 64}

@@ -59,14 +59,9 @@ def test_int8(seed, tmp_path):
     assert_same_bits(
         reference, run_model(artifact, x, env={"LAMINA_ISA": "avx2" if seed % 2 else "scalar"})
     )
-    # Weights are rounded for the host in a way of its own, so a device has another reference.
-    small, larger = (
-        compile_model(model, tmp_path / f"{size}.lam", *target(tmp_path, size), calib=samples)
-        for size in ["16KiB", "37KiB"]
-    )
-    whole = run_model(small, x, "--executor", "reference")
-    for tiled in (small, larger):
-        assert_same_bits(whole, run_model(tiled, x, "--executor", "sim"))
+    for size in ["16KiB", "37KiB"]:
+        tiled = compile_model(model, tmp_path / "tiled.lam", *target(tmp_path, size), calib=samples)
+        assert_same_bits(reference, run_model(tiled, x, "--executor", "sim"))
 
     expected = run_onnxruntime(model, x)
     if worst(expected, reference) < 20:
