@@ -48,7 +48,7 @@ class Lookup {
   }
   // Interpolation fetches its entries one by one.
   Cost cost(int, const Dims& extents) const {
-    return {extents.product() * (x_.dtype() == DType::i16 ? 12 : 1)};
+    return {extents.product() * (x_.dtype() == DType::i16 ? 20 : 1)};
   }
   void traits(Traits& traits) const {
     traits.in_place();

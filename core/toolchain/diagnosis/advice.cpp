@@ -12,6 +12,7 @@ namespace {
 constexpr double ample_snr_db = 40;        // An error of 1%.
 constexpr double harmful_clipping = 0.01;  // Calibration clips less than this on purpose.
 constexpr size_t most_overrides = 3, most_named = 12;
+constexpr double notable_share = 0.02;  // Of the time.
 constexpr double notable_db = 6;  // A layer that is this much better than the worst is left out.
 
 std::string number(const char* format, double value) {
@@ -125,6 +126,12 @@ void advise_on_speed(const Report& report, std::vector<Advice>& advice) {
   };
   const Prediction::Row& slowest =
       *std::max_element(prediction.rows.begin(), prediction.rows.end(), is_faster);
+  const double share = layer_ms(slowest) / prediction.latency_ms;
+  if (share < notable_share) {
+    advice.push_back({text("No layer stands out in time: the slowest takes ", percent(share),
+                           " of the estimate for ", report.simulation.target.name, ".")});
+    return;
+  }
   const bool is_float = slowest.node >= 0 && report.layers[slowest.node].facts.precision == "f32";
   const char* cause =
       slowest.on_application_core
@@ -133,7 +140,7 @@ void advise_on_speed(const Report& report, std::vector<Advice>& advice) {
       : is_float                    ? "It runs in f32: quantize it if its plugin can."
                                     : "It is limited by arithmetic.";
   advice.push_back({text("For speed, look at ", in_quotes(slowest.name), " first: it takes ",
-                         percent(layer_ms(slowest) / prediction.latency_ms),
+                         percent(share),
                          " of the estimated time on ", report.simulation.target.name, ". ", cause),
                     "", slowest.node});
 }

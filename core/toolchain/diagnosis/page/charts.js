@@ -76,7 +76,7 @@ function drawTimeline() {
   const ticks = Array.from({ length: tickCount }, (_, i) => (report.latency * i) / tickCount);
   const events = report.timeline.map(([lane, layer, begin, end, moved]) => pickable(
     rect(`${lane < 2 ? "total" : "tiles"} ${layer % 2 ? "alternate" : ""}`, x(begin), y(lane),
-      Math.max(x(end) - x(begin), 0.3), 18),
+      Math.max(x(end) - x(begin), 0.8), 18),
     layer, `${short(end - begin)} ms` + (moved ? `, ${bytes(moved)}` : "")));
   byId("timeline").replaceChildren(svg("svg", { width, height: 24 + lanes.length * 22 },
     ticks.map((ms) => label(x(ms), 12, "start", `${Number(ms.toPrecision(4))} ms`)),
