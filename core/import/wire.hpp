@@ -26,6 +26,7 @@ class Fields {
   [[gnu::noinline]] bool next() {
     return translating_errors([&] {
       if (!reader_.next()) return false;
+      number_ = reader_.tag();  // Without NDEBUG, reading the value forgets it.
       switch (reader_.wire_type()) {
         case Wire::varint: bits_ = reader_.get_uint64(); break;
         case Wire::fixed64: bits_ = reader_.get_fixed64(); break;
@@ -35,7 +36,7 @@ class Fields {
       return true;
     });
   }
-  uint32_t number() const { return reader_.tag(); }
+  uint32_t number() const { return number_; }
 
   int64_t integer() const { return expect(Wire::varint), static_cast<int64_t>(bits_); }
   std::string_view bytes() const {
@@ -87,6 +88,7 @@ class Fields {
   }
 
   protozero::pbf_reader reader_;
+  uint32_t number_ = 0;
   uint64_t bits_ = 0;
   protozero::data_view payload_;
 };

@@ -35,7 +35,9 @@ std::string extension_of(const std::string& path) {
   return lower_case(fs::path(path).extension().string());
 }
 
-std::string absolute_path(const std::string& path) { return fs::absolute(path).lexically_normal(); }
+std::string absolute_path(const std::string& path) {
+  return path.empty() ? path : fs::absolute(path).lexically_normal().string();
+}
 
 std::vector<std::string> list_folder(const std::string& folder) {
   std::vector<std::string> paths;
