@@ -95,7 +95,7 @@ def run_peer(model: Path, batch: Batch) -> list[Array]:
 
 
 def worst_snr(expected: Sequence[Array], actual: Sequence[Array]) -> float:
-    return min(snr(a, b) for a, b in zip(expected, actual, strict=True))
+    return float(min(snr(a, b) for a, b in zip(expected, actual, strict=True)))
 
 
 class Reader:

@@ -139,10 +139,10 @@ void advise_on_speed(const Report& report, std::vector<Advice>& advice) {
       : slowest.is_transfer_bound() ? "It waits for transfers, not for arithmetic."
       : is_float                    ? "It runs in f32: quantize it if its plugin can."
                                     : "It is limited by arithmetic.";
-  advice.push_back({text("For speed, look at ", in_quotes(slowest.name), " first: it takes ",
-                         percent(share),
-                         " of the estimated time on ", report.simulation.target.name, ". ", cause),
-                    "", slowest.node});
+  advice.push_back(
+      {text("For speed, look at ", in_quotes(slowest.name), " first: it takes ", percent(share),
+            " of the estimated time on ", report.simulation.target.name, ". ", cause),
+       "", slowest.node});
 }
 
 }  // namespace

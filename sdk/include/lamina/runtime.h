@@ -2,9 +2,11 @@
  *
  *     lamina_model* model;
  *     lamina_context* context;
- *     if (lamina_model_load("net.lam", NULL, &model) || lamina_context_create(model, 1, &context)
- * || lamina_bind_input(context, 0, frame, NULL) || lamina_bind_output(context, 0, scores, NULL) ||
- * lamina_run(context)) fprintf(stderr, "%s\n", lamina_last_error());
+ *     bool failed = lamina_model_load("net.lam", NULL, &model);
+ *     failed = failed || lamina_context_create(model, 1, &context);
+ *     failed = failed || lamina_bind_input(context, 0, frame, NULL);
+ *     failed = failed || lamina_bind_output(context, 0, scores, NULL);
+ *     if (failed || lamina_run(context)) fprintf(stderr, "%s\n", lamina_last_error());
  *
  * A model never changes after loading, and serves any number of contexts on any threads. A context
  * is used by one thread at a time. A run allocates nothing, and touches no byte of the caller's
