@@ -3,16 +3,12 @@
 
 #include <vector>
 
+#include "core/registry/abi_error.hpp"
 #include "core/registry/abi_node.hpp"
 #include "core/registry/layer.hpp"
 #include "core/registry/sized.hpp"
 
 namespace lamina::core {
-
-inline std::string reason_in(lamina_error& error) {
-  error.text[sizeof error.text - 1] = '\0';
-  return error.text[0] == '\0' ? "it gave no reason" : error.text;
-}
 
 // `body` takes a lamina_error* and returns a status. It may also check the answer, and fail.
 template <class Call>

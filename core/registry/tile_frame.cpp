@@ -1,8 +1,8 @@
 #include "core/registry/tile_frame.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
+#include "core/registry/abi_error.hpp"
 #include "core/registry/sized.hpp"
 
 namespace lamina::core {
@@ -144,7 +144,7 @@ const lamina_view& TileFrame::check_fetch(const lamina_fetch& fetch) const {
 
 lamina_status TileFrame::copy_now(void* context, const lamina_fetch* request, int64_t* ticket,
                                   lamina_error* error) {
-  try {
+  return guarded(error, [&] {
     const lamina_fetch fetch = read_sized(request);
     const lamina_view& source = static_cast<const TileFrame*>(context)->check_fetch(fetch);
     const int64_t element_bytes = size_of(DType{source.dtype});
@@ -154,11 +154,7 @@ lamina_status TileFrame::copy_now(void* context, const lamina_fetch* request, in
                  Dims::of(source.stride, source.rank), static_cast<std::byte*>(fetch.destination),
                  Dims::of(fetch.stride, source.rank));
     *ticket = 0;
-    return LAMINA_OK;
-  } catch (const std::exception& fault) {
-    std::snprintf(error->text, sizeof error->text, "%s", fault.what());
-    return LAMINA_FAILED;
-  }
+  });
 }
 
 }  // namespace lamina::core

@@ -1,9 +1,9 @@
 #include "core/rewrite/editor.hpp"
 
-#include <cstdio>
 #include <deque>
 #include <map>
 
+#include "core/registry/abi_error.hpp"
 #include "core/registry/abi_node.hpp"
 #include "core/registry/sized.hpp"
 
@@ -133,18 +133,6 @@ class Editor {
 };
 
 Editor& editor_of(void* context) { return *static_cast<Editor*>(context); }
-
-// No exception may pass through the plugin.
-template <class Body>
-lamina_status guarded(lamina_error* error, const Body& body) {
-  try {
-    body();
-    return LAMINA_OK;
-  } catch (const std::exception& fault) {
-    if (error != nullptr) std::snprintf(error->text, sizeof error->text, "%s", fault.what());
-    return LAMINA_FAILED;
-  }
-}
 
 lamina_editor editor_abi(Editor& editor) {
   return {sizeof(lamina_editor),

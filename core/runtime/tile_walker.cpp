@@ -1,9 +1,9 @@
 #include "core/runtime/tile_walker.hpp"
 
 #include <chrono>
-#include <cstdio>
 #include <utility>
 
+#include "core/registry/abi_error.hpp"
 #include "core/registry/layout.hpp"
 #include "core/registry/sized.hpp"
 #include "core/runtime/transfer.hpp"
@@ -32,18 +32,6 @@ void check_status(lamina_status status, lamina_error& error) {
   if (status == LAMINA_OK) return;
   error.text[sizeof error.text - 1] = '\0';
   fail(error.text);
-}
-
-// For callbacks that C code calls.
-template <class Body>
-lamina_status guarded(lamina_error* error, const Body& body) {
-  try {
-    body();
-    return LAMINA_OK;
-  } catch (const std::exception& fault) {
-    std::snprintf(error->text, sizeof error->text, "%s", fault.what());
-    return LAMINA_FAILED;
-  }
 }
 
 }  // namespace

@@ -1,0 +1,30 @@
+// Errors cross the C interfaces as text, never as exceptions.
+#pragma once
+
+#include <lamina/abi/base.h>
+
+#include <cstdio>
+#include <exception>
+#include <string>
+
+namespace lamina::core {
+
+// What the other side wrote before it failed. The text must have been empty before the call.
+inline std::string reason_in(lamina_error& error) {
+  error.text[sizeof error.text - 1] = '\0';
+  return error.text[0] == '\0' ? "it gave no reason" : error.text;
+}
+
+// For a function that the other side calls. `error` may be null.
+template <class Body>
+lamina_status guarded(lamina_error* error, const Body& body) {
+  try {
+    body();
+    return LAMINA_OK;
+  } catch (const std::exception& fault) {
+    if (error != nullptr) std::snprintf(error->text, sizeof error->text, "%s", fault.what());
+    return LAMINA_FAILED;
+  }
+}
+
+}  // namespace lamina::core
