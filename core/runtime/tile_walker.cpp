@@ -28,10 +28,13 @@ std::byte* address_of(const Region& region, const Dims* origin, std::byte* data,
   return data + (dot(region.begin, strides.begin()) - skipped) * size_of(dtype);
 }
 
-void check_status(lamina_status status, lamina_error& error) {
-  if (status == LAMINA_OK) return;
-  error.text[sizeof error.text - 1] = '\0';
-  fail(error.text);
+// `call` takes a lamina_error* and returns a status.
+template <class Call>
+void call_port(const Call& call) {
+  lamina_error error;
+  error.text[0] = '\0';
+  if (call(&error) == LAMINA_OK) return;
+  fail(error.text[0] == '\0' ? "the port failed: " : "", reason_in(error));
 }
 
 }  // namespace
@@ -176,6 +179,7 @@ void TileWalker::run_kernel(int index) {
   lamina_tile& tile = frame_.tile();
   member_ = index;
   last_fetch_ = no_ticket;
+  pending_failure_ = nullptr;
   dma_ = {sizeof dma_, this, start_fetch, wait_for_fetch};
   tile.dma = &dma_;
   tile.real_extent = call.real_extent;
@@ -200,8 +204,7 @@ void TileWalker::run_kernel(int index) {
                          group.on_application_core,
                          run,
                          &frame_};
-    lamina_error error;
-    check_status(port_.compute(port_.context, &job, &error), error);
+    call_port([&](lamina_error* error) { return port_.compute(port_.context, &job, error); });
   }
   if (pending_failure_) std::rethrow_exception(std::exchange(pending_failure_, nullptr));
   if (recording_->seconds != nullptr) {
@@ -267,15 +270,15 @@ void TileWalker::await(int slot, int copy) {
 int64_t TileWalker::start(int channel, const lamina_transfer& transfer) {
   int64_t ticket = no_ticket;
   for_each_descriptor(transfer, plan_.dma_dimensions, [&](const lamina_transfer& descriptor) {
-    lamina_error error;
-    check_status(port_.start(port_.context, channel, &descriptor, &ticket, &error), error);
+    call_port([&](lamina_error* error) {
+      return port_.start(port_.context, channel, &descriptor, &ticket, error);
+    });
   });
   return ticket;
 }
 
 void TileWalker::wait(int channel, int64_t ticket) {
-  lamina_error error;
-  check_status(port_.wait(port_.context, channel, ticket, &error), error);
+  call_port([&](lamina_error* error) { return port_.wait(port_.context, channel, ticket, error); });
 }
 
 void TileWalker::take_turn(int index, int64_t tile) const {
