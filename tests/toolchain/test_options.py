@@ -103,3 +103,9 @@ def test_two_cut_halves_make_the_whole(folder):
     np.testing.assert_array_equal(after, np.maximum(before, 0))
     [whole] = run_model(compile_model(model, folder / "c.lam"), x)
     assert snr(whole, run_model(back, after)[0]) > 100
+
+
+def test_random_calibration_takes_no_samples(folder):
+    flags = ["--calib", folder / "données 1.npy", "--calib-format", "random"]
+    done = lamina("compile", folder / "classifier.onnx", "-o", folder / "net.lam", *flags, status=2)
+    assert "takes the place of --calib" in done.stderr

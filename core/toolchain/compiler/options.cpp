@@ -53,6 +53,8 @@ void set_layer_range(O options, S setting) {
 void set_calibration_format(O options, S setting) {
   const int choice = parse_choice(setting.value, text("random|list|raw|", frame_type_names));
   options.random_calibration = choice == 0;
+  check(!options.random_calibration || options.calibration.empty(),
+        "random takes the place of --calib: give only one of the two");
   for (Source& source : options.calibration) {
     source.kind = choice == 1 ? Source::Kind::list : Source::Kind::raw;
     if (choice > 2) source.raw_dtype = parse_frame_type(setting.value);
