@@ -115,12 +115,15 @@ SampleSet open_frames(tidl::Inference& job, const Graph& graph) {
   return samples;
 }
 
-// Frame after frame, as TIDL writes them.
-std::string frame_bytes(const std::vector<Array>& outputs, int64_t frames) {
+// Frame after frame, as TIDL writes them. The last may be a batch that is not full.
+std::string frame_bytes(const Graph& graph, const std::vector<Array>& outputs, int64_t frames) {
   std::string bytes;
   for (int64_t frame = 0; frame < frames; ++frame) {
-    for (const Array& output : outputs) {
-      const int64_t each = ceil_div(output.count(), frames) * size_of(output.dtype);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Array& output = outputs[i];
+      const Tensor& tensor = graph[graph.outputs[i].tensor];
+      const int64_t each =
+          tensor.bound ? ceil_div(output.count(), frames) * size_of(output.dtype) : tensor.bytes();
       bytes += as_text(output.data).substr(std::min(frame * each, output.data.size()), each);
     }
   }
@@ -144,7 +147,7 @@ int run_infer(const Arguments& arguments) {
     const Results results =
         run_samples(runner, samples, false, job.traces_integers, console_feedback());
     if (!job.out_file.empty())
-      write_file(job.out_file, frame_bytes(results.outputs, samples.size()));
+      write_file(job.out_file, frame_bytes(graph, results.outputs, samples.size()));
     if (job.traces_integers) write_trace("trace/integers", graph, results.trace, true);
     if (job.traces_floats) write_trace("trace/floats", graph, results.trace, false);
     json.emplace_back("outputs", outputs_json(graph, results.outputs));

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import yaml
 
-from support.command import lamina, lamina_json, refusal, run_model, shared, snr
+from support.command import compile_model, lamina, lamina_json, refusal, run_model, shared, snr
 from support.mnist import digits
-from support.onnx_builder import run_onnxruntime
+from support.onnx_builder import Net, run_onnxruntime
 from support.small_models import classifier
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (16, 3, 16, 16), np.uint8)
@@ -176,3 +176,17 @@ def test_tis_own_configs_are_understood(tmp_path, command):
         assert list(statuses(report)) == [line.split("=")[0].strip() for line in lines]
         assert report["dialect"] == "tda2"
         assert not any("unknown" in key["note"] for key in report["keys"])
+
+
+def test_infer_keeps_batches_whole_before_a_short_one(tmp_path):
+    net = Net()
+    x = net.input("x", [4, 1, 2, 2])
+    model = net.save(tmp_path / "two.onnx", net.add("Relu", x), net.add("Neg", x))
+    compile_model(model, tmp_path / "net.bin")
+    for level in range(1, 7):
+        cv2.imwrite(str(tmp_path / f"{level}.png"), np.full((2, 2), level, np.uint8))
+    (tmp_path / "list.txt").write_text("".join(f"{level}.png\n" for level in range(1, 7)))
+    name = write(tmp_path / "infer.txt", netBinFile="net.bin", inData="list.txt", outData="y.out")
+    lamina("tidl", "infer", name, cwd=tmp_path)
+    written = np.fromfile(tmp_path / "y.out", np.float32)[::4]
+    assert written.tolist() == [1, 2, 3, 4, -1, -2, -3, -4, 5, 6, -5, -6]
