@@ -5,6 +5,7 @@
 #include "core/cli/summary.hpp"
 #include "core/graph/files.hpp"
 #include "core/toolchain/compiler/simulation.hpp"
+#include "core/toolchain/data/paths.hpp"
 
 namespace lamina::cli {
 namespace {
@@ -64,7 +65,9 @@ int run(const Arguments& arguments) {
   if (with_timeline && arguments.values("--target").size() > 1) {
     throw UsageError("--timeline is for one target at a time");
   }
-  const Artifact artifact = load_artifact(arguments.value("ARTIFACT"));
+  const std::string path = arguments.value("ARTIFACT"), timeline = arguments.value("--timeline");
+  check(!is_same_file(timeline, path), "--timeline ", timeline, " would overwrite the artifact");
+  const Artifact artifact = load_artifact(path);
   const Registry registry = arguments.registry();
   std::vector<std::optional<Target>> targets;
   for (const std::string& name : arguments.values("--target"))
@@ -77,8 +80,7 @@ int run(const Arguments& arguments) {
         simulate_on(artifact, target, registry, with_timeline, console_feedback()));
   }
   const Simulation& first = simulations[0];
-  if (with_timeline)
-    write_file(arguments.value("--timeline"), chrome_trace(first.prediction, first.target));
+  if (with_timeline) write_file(timeline, chrome_trace(first.prediction, first.target));
   if (arguments.json()) {
     const auto describe = [](const Simulation& simulation) { return to_json(simulation); };
     print_json(simulations.size() == 1 ? to_json(first) : Json::list(simulations, describe));

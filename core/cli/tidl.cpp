@@ -53,8 +53,11 @@ void report(const tidl::Translation& translation, const Arguments& arguments) {
   }
   if (!translation.problems.empty())
     throw Problems(arguments.value("FILE") + " cannot be used", translation.problems);
-  if (arguments.has("--emit-config"))
-    write_file(arguments.value("--emit-config"), config_text(translation.settings));
+  if (!arguments.has("--emit-config")) return;
+  const std::string out = arguments.value("--emit-config");
+  check(!is_same_file(out, arguments.value("FILE")), "--emit-config ", out,
+        " would overwrite TIDL's file");
+  write_file(out, config_text(translation.settings));
 }
 
 // With --emit-config, a file can be translated on a machine that lacks what it names.
@@ -138,6 +141,8 @@ int run_infer(const Arguments& arguments) {
     check(looks_like_artifact(map_file(job.net_file)), job.net_file,
           " is no Lamina artifact: TI's own nets cannot be read, so import the model with lamina "
           "tidl import");
+    check(!is_same_file(job.out_file, job.net_file), "outData ", job.out_file,
+          " would overwrite the net");
     Runner runner(load_artifact(job.net_file), arguments.registry(), ExecutorKind::host,
                   arguments.threads());
     const Graph& graph = runner.graph();

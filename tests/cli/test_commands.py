@@ -156,3 +156,7 @@ def test_a_shown_target_is_a_target_file(tmp_path):
     assert set(targets) == {"host", "tda4vm", "am68a", "am62a", "am57x-eve"}
     (tmp_path / "mine.yaml").write_text(lamina("target", "show", "am62a").stdout)
     assert lamina_json("target", "show", tmp_path / "mine.yaml") == targets["am62a"]
+
+
+def test_a_timeline_spares_the_artifact(artifact):
+    assert "overwrite" in lamina("simulate", artifact, "--timeline", artifact, status=1).stderr

@@ -190,3 +190,11 @@ def test_infer_keeps_batches_whole_before_a_short_one(tmp_path):
     lamina("tidl", "infer", name, cwd=tmp_path)
     written = np.fromfile(tmp_path / "y.out", np.float32)[::4]
     assert written.tolist() == [1, 2, 3, 4, -1, -2, -3, -4, 5, 6, -5, -6]
+
+
+def test_results_spare_their_sources(folder):
+    name = tda4(folder)
+    assert "overwrite" in refusal("tidl", "import", name, "--emit-config", name, cwd=folder)
+    lamina("tidl", "import", name, cwd=folder)
+    keys = {"netBinFile": "out/net.bin", "inFileFormat": 4, "outData": "out/net.bin"}
+    assert "overwrite" in refusal("tidl", "infer", write(folder / "infer.txt", **keys), cwd=folder)
