@@ -198,3 +198,11 @@ def test_results_spare_their_sources(folder):
     lamina("tidl", "import", name, cwd=folder)
     keys = {"netBinFile": "out/net.bin", "inFileFormat": 4, "outData": "out/net.bin"}
     assert "overwrite" in refusal("tidl", "infer", write(folder / "infer.txt", **keys), cwd=folder)
+
+
+def test_an_emitted_target_file_is_found_from_anywhere(folder):
+    (folder / "board.yaml").write_text(lamina("target", "show", "am62a").stdout)
+    flags = ["--target", "board.yaml", "--emit-config", "net.yaml"]
+    lamina("tidl", "import", tda4(folder), *flags, cwd=folder)
+    emitted = yaml.safe_load((folder / "net.yaml").read_text())
+    assert emitted["target"] == str(folder.resolve() / "board.yaml")

@@ -13,6 +13,13 @@ namespace {
 
 constexpr std::string_view layer_prefix = "layer-";
 
+// A target may be a built-in's name instead.
+bool holds_path(const OptionSpec& spec, const Setting& setting) {
+  const std::string extension = extension_of(setting.value);
+  return spec.has(OptionSpec::is_path) ||
+         (setting.key == "target" && (extension == ".yaml" || extension == ".yml"));
+}
+
 class ConfigReader {
  public:
   explicit ConfigReader(const std::string& path) : path_(path) {}
@@ -91,10 +98,7 @@ class ConfigReader {
     const bool is_whole = !name.empty() || (is_path && path_exists(locate(word, path_)));
     Setting setting =
         is_whole ? Setting{spec.key, name, word, where} : make_setting(spec.key, word, where);
-    const std::string extension = extension_of(word);
-    if (is_path || (setting.key == "target" && (extension == ".yaml" || extension == ".yml"))) {
-      setting.value = locate(setting.value, path_);
-    }
+    if (holds_path(spec, setting)) setting.value = locate(setting.value, path_);
     settings_.push_back(std::move(setting));
   }
 
@@ -104,7 +108,7 @@ class ConfigReader {
 };
 
 YAML::Node value_node(const OptionSpec& spec, const Setting& setting) {
-  if (spec.has(OptionSpec::is_path)) return YAML::Node(absolute_path(setting.value));
+  if (holds_path(spec, setting)) return YAML::Node(absolute_path(setting.value));
   if (!spec.has(OptionSpec::is_named) || setting.value.find(',') == std::string::npos) {
     return YAML::Node(setting.value);
   }
