@@ -21,11 +21,6 @@ void erase_progress() {
   if (std::exchange(progress_is_drawn, false)) std::fputs("\r\033[K", stderr);
 }
 
-std::string escaped(const std::string& cell) {
-  const std::string quoted = core::in_quotes(cell);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 // In characters, not in bytes of UTF-8.
 size_t width_of(const std::string& cell) {
   return std::count_if(cell.begin(), cell.end(), [](char c) { return (c & 0xC0) != 0x80; });
@@ -60,6 +55,11 @@ void show_progress(const std::string& stage, int64_t done, int64_t total) {
   } else if (done == total || (total >= 64 && done * 4 / total != (done - 1) * 4 / total)) {
     print_diagnostic(line);
   }
+}
+
+std::string escaped(const std::string& name) {
+  const std::string quoted = core::in_quotes(name);
+  return quoted.substr(1, quoted.size() - 2);
 }
 
 std::string fixed(double number, int decimals) {

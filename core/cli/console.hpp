@@ -23,6 +23,8 @@ void warn(const std::string& message);
 void show_progress(const std::string& stage, int64_t done, int64_t total);
 inline core::Feedback console_feedback() { return {show_progress, warn}; }
 
+// As in_quotes(), without the quotes.
+std::string escaped(const std::string& name);
 // "3.14"
 std::string fixed(double number, int decimals);
 // "1.81 G"

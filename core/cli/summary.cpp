@@ -103,7 +103,7 @@ std::string percent(double share) { return fixed(100 * share, 2) + "%"; }
 
 void print_memory(const std::vector<MemoryUse>& memory) {
   for (const MemoryUse& level : memory) {
-    print("memory ", level.name, ": ", byte_size(level.used_bytes), " of ",
+    print("memory ", escaped(level.name), ": ", byte_size(level.used_bytes), " of ",
           byte_size(level.size_bytes));
   }
 }

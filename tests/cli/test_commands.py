@@ -160,3 +160,14 @@ def test_a_shown_target_is_a_target_file(tmp_path):
 
 def test_a_timeline_spares_the_artifact(artifact):
     assert "overwrite" in lamina("simulate", artifact, "--timeline", artifact, status=1).stderr
+
+
+def test_names_forge_no_line(tmp_path):
+    net = Net()
+    model = net.save(tmp_path / "net.onnx", net.add("Relu", net.input("x; y\nforged", [1, 4])))
+    board = lamina("target", "show", "tda4vm").stdout.replace("name: l2", 'name: "l2\\nforged"')
+    (tmp_path / "board.yaml").write_text(board)
+    out = tmp_path / "net.lam"
+    shown = lamina("compile", model, "-o", out, "--target", tmp_path / "board.yaml").stdout
+    assert "memory l2\\x0aforged: " in shown
+    assert "give it as 'x; y?forged'=PATH" in lamina("run", out, status=1).stderr

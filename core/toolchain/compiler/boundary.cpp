@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/graph/links.hpp"
+#include "core/graph/shell.hpp"
 #include "core/import/camera/camera.hpp"
 #include "core/toolchain/data/tensors.hpp"
 #include "core/toolchain/words.hpp"
@@ -40,7 +41,8 @@ void begin_at(Graph& graph, const std::string& name, const std::optional<Dims>& 
   const auto is_it = [&](const Input& input) { return input.name == name; };
   if (std::any_of(graph.inputs.begin(), graph.inputs.end(), is_it)) return;
   const TensorId id = find_tensor(graph, name);
-  check(shape.has_value(), in_quotes(name), " needs a shape, as in --shape ", name, "=1x64x56x56");
+  check(shape.has_value(), in_quotes(name), " needs a shape, as in --shape ", shell_word(name),
+        "=1x64x56x56");
   const TensorId orphan = graph.add({.name = name + ":cut"});
   for (Node& node : graph.nodes) std::replace(node.outputs.begin(), node.outputs.end(), id, orphan);
   graph[id] = {.name = graph[id].name, .dtype = DType::f32, .shape = *shape, .pin = graph[id].pin};

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/graph/files.hpp"
+#include "core/graph/shell.hpp"
 #include "core/toolchain/data/image.hpp"
 #include "core/toolchain/data/paths.hpp"
 #include "core/toolchain/data/tensors.hpp"
@@ -153,7 +154,8 @@ SampleSet::SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Sou
     Feed& feed =
         feeds_.emplace_back(Feed{input, takes_images(input) ? image_shape(input)->batch : 1});
     if (assigned[i].empty()) {
-      problems.push_back(text(input.describe(), " has no data: give it as ", input.name, "=PATH"));
+      problems.push_back(
+          text(input.describe(), " has no data: give it as ", shell_word(input.name), "=PATH"));
     }
     for (const Source& source : assigned[i]) {
       collect(problems, "", [&] {
