@@ -147,7 +147,7 @@ def report(
     """Writes an HTML page on accuracy, time and memory, and returns its advice."""
     path = path_text(page)
     for source in (model, against):
-        if is_path(source) and os.path.exists(path) and os.path.samefile(source, path):
+        if is_path(source) and _is_same_file(source, path):
             raise Error(f"{path} would overwrite the artifact")
     native = _opened(model, plugin_path)
     other = None if against is None else _opened(against, plugin_path)
@@ -158,6 +158,10 @@ def report(
 
 def _opened(model: Model | Artifact, plugin_path: PluginPath | None) -> _native.Model:
     return (model if isinstance(model, Model) else load(model, plugin_path=plugin_path))._native
+
+
+def _is_same_file(a: PathLike, b: PathLike) -> bool:
+    return os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b)
 
 
 def _labels(labels: PathLike | ArrayLike | None) -> list[int]:
