@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     calib_count: int | None
     calib_format: str
     effort: Literal["fast", "best"]
+    weight_bundles: Literal["auto", "always", "never"]
     layers: Mapping[str, LayerOptions]
     require_exact: bool
     shape: PerInput[Sequence[int] | str]
