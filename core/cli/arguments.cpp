@@ -1,7 +1,6 @@
-#include <sched.h>
-
 #include "core/cli/command.hpp"
 #include "core/cli/console.hpp"
+#include "core/runtime/host_port.hpp"
 #include "core/toolchain/words.hpp"
 
 namespace lamina::cli {
@@ -27,8 +26,7 @@ int64_t Arguments::integer(const std::string& name, int64_t fallback, int64_t le
 
 int Arguments::threads() const {
   if (const int64_t wanted = integer("--threads", 0, 0, 1024)) return static_cast<int>(wanted);
-  cpu_set_t allowed;
-  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  return core::available_cores();
 }
 
 core::PluginSearch Arguments::plugin_search() const {

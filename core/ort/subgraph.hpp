@@ -36,8 +36,7 @@ class Subgraph {
     bool may_stay_f32 = false;                 // Whatever precision was asked for.
   };
 
-  // An input whose values `facts` holds is compiled in as a constant: a layer may need it to be
-  // one.
+  // An input whose values `facts` holds is compiled in, as a layer may need a constant.
   Subgraph(Recipe recipe, const Facts& facts, const Environment& environment);
 
   const std::vector<std::string>& inputs() const { return inputs_; }

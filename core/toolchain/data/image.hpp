@@ -26,8 +26,7 @@ inline uint8_t to_pixel(float value) {
   return static_cast<uint8_t>(value <= 0 ? 0 : value >= 255 ? 255 : value + 0.5F);
 }
 
-// By its extension. It includes formats that read_image() refuses, so that they are not passed
-// over.
+// By its extension. Formats that read_image() refuses count, so that they are not passed over.
 bool is_image_file(const std::string& path);
 // Reads the header alone, and fails as read_image() would for a fault there.
 void check_image(const std::string& path);

@@ -8,8 +8,7 @@
 namespace lamina::core {
 namespace {
 
-// BT.601 with limited range, as cameras give it: rows of Y, then rows of U and V for each 2x2
-// block.
+// BT.601 with limited range, as cameras give it: rows of Y, then of U and V per 2x2 block.
 Array to_nv12(const Image& image) {
   Array frame = Array::zeros(DType::u8, {image.height * 3 / 2, image.width});
   uint8_t* out = frame.values<uint8_t>().data();

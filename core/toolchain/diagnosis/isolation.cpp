@@ -69,8 +69,8 @@ std::vector<Array> Isolation::with_error_of(size_t pair, const Result& result,
   const std::span<float> disturbed = values.values<float>();
   for (size_t i = 0; i < disturbed.size(); ++i) disturbed[i] += actual[i] - expected[i];
 
-  // Only what follows from the tensor runs again. A trace has no real sizes, so their layers do
-  // too.
+  // What follows from the tensor runs again. So do the layers that find a real size, since a
+  // trace does not keep those.
   std::vector<Value> changed(a.size());
   changed[id] = Value::of(stored_values(graph_a_[id], values));
   const auto is_changed = [&](TensorId each) { return static_cast<bool>(changed[each].data); };
