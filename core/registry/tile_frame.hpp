@@ -10,8 +10,10 @@ namespace lamina::core {
 // The arguments of one call of a kernel, which every executor fills in the same way:
 //
 //   frame.begin(layer, flow, pass, box);
-//   for (const Access& access : flow.passes[pass].accesses) frame.bind(access, region, data,
-//   strides); frame.run();
+//   for (const Access& access : flow.passes[pass].accesses) {
+//     frame.bind(access, region, data, strides);
+//   }
+//   frame.run();
 //
 // Once it has room for a layer it does not allocate. One thread uses it at a time.
 class TileFrame {

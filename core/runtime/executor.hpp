@@ -15,7 +15,7 @@ class Executor {
   Executor(const Executor&) = delete;
 
   const Plan& plan() const { return plan_; }
-  // Strides are in elements. Groups that write only to outputs that are not bound are skipped.
+  // Strides are in elements. A group that writes to an output that is not bound is skipped.
   void bind(Storage::Kind kind, int index, std::byte* data, const Dims& strides);
   void unbind_all();
   void share(const std::byte* data, int64_t bytes, bool writable) const;
