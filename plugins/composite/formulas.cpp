@@ -93,11 +93,15 @@ struct Shrink : Lowering<Shrink> {
   static constexpr const char* examples[] = {"f32[3,7]; bias=0.25"};
 
   static Tensor lower(NodeWriter& node) {
-    const Tensor x = node.input(0);
+    // The limit and the bias may be fractions also where the input holds integers.
+    const DType dtype = node.input(0).dtype();
+    const Tensor x = node.cast(node.input(0), dtype == DType::f32 ? dtype : DType::f64);
     const float limit = node.attribute("lambd", 0.5F), bias = node.attribute("bias", 0.0F);
     const Tensor rest = node.add("Where", {node.apply("Greater", x, limit),
                                            node.apply("Sub", x, bias), node.scalar(0, x.dtype())});
-    return node.add("Where", {node.apply("Less", x, -limit), node.apply("Add", x, bias), rest});
+    const Tensor y =
+        node.add("Where", {node.apply("Less", x, -limit), node.apply("Add", x, bias), rest});
+    return node.cast(y, dtype);
   }
 };
 
