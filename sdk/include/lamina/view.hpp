@@ -4,6 +4,7 @@
 
 #include "lamina/abi/tensor.h"
 #include "lamina/dims.hpp"
+#include "lamina/refusal.hpp"
 
 namespace lamina {
 
@@ -30,7 +31,9 @@ class View {
   int64_t pad_after(int axis) const { return view_.pad_after[axis]; }
 
   float scale(int64_t channel = 0) const {
-    return view_.quantization.scales[view_.quantization.count == 1 ? 0 : channel];
+    const lamina_quantization& q = view_.quantization;
+    require(q.scales != nullptr, "an operand has no scale");
+    return q.scales[q.count == 1 ? 0 : channel];
   }
   int32_t zero_point(int64_t channel = 0) const {
     const lamina_quantization& q = view_.quantization;
