@@ -1,3 +1,4 @@
+#include "common/untyped_output.hpp"
 #include "lamina/epilogue.hpp"
 #include "matmul/product.hpp"
 
@@ -40,9 +41,10 @@ void run_plain(const Product& product, const Tile& tile) {
   using Factor = std::conditional_t<std::is_integral_v<T>, int64_t, T>;
   const auto alpha = static_cast<T>(static_cast<Factor>(product.alpha));
   const auto beta = static_cast<T>(static_cast<Factor>(product.beta));
+  const lamina_view& output = untyped_output(tile, dtype_of<T>());
   sum_blocks<T, T, T>(
       product, tile, [&](const Dims& batch, int64_t row, int64_t column, auto& block) {
-        const Matrix<T> y = product.result_of<T>(*tile.abi().outputs[0], batch);
+        const Matrix<T> y = product.result_of<T>(output, batch);
         const Matrix<const T> c = product.addend_of<T>(tile, batch);
         block.for_each([&](int64_t m, int64_t n, T sum) {
           sum *= alpha;

@@ -101,6 +101,8 @@ Product::Product(const Node& of, const Options& options)
     std::swap(left, right);
     std::swap(row_axis, column_axis);
   }
+  require(tensor(left).dtype() != DType::i8, "input ", left.input,
+          " is an activation, which cannot be int8");
   const lamina_quantization& scales = tensor(right).abi()->quantization;
   require(scales.count <= 1 || scales.axis == right.axis_along(column_axis),
           "the weights have scales along axis ", scales.axis, ", not one per output channel");

@@ -1,6 +1,7 @@
 #include <optional>
 
 #include "common/index_lists.hpp"
+#include "common/untyped_output.hpp"
 #include "lamina/plugin.hpp"
 
 namespace lamina {
@@ -64,7 +65,7 @@ class CumSum {
   template <class T>
   void sum(const Tile& tile, int axis) const {
     const View<const T> x(tile.input<std::byte>().abi());
-    const View<T> y(tile.output<std::byte>().abi());
+    const View<T> y(untyped_output(tile, x_.dtype()));
     const int64_t count = x.extent(axis);
     Dims lanes = x.extents();
     lanes[axis] = 1;

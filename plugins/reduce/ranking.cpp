@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "common/untyped_output.hpp"
 #include "geometry.hpp"
 
 namespace lamina {
@@ -204,7 +205,7 @@ class TopK {
   void write(Ranked* heap, const Dims& at, const Tile& tile) const {
     std::sort_heap(heap, heap + k_, precedes);
     if (tile.has_output(0)) {
-      const lamina_view y = tile.output<std::byte>().abi();
+      const lamina_view y = untyped_output(tile, x_.dtype());
       for (int64_t i = 0; i < k_; ++i) {
         store_(y.data, dot(at, y.stride) + i * y.stride[axis_], heap[i].key ^ flip_);
       }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/untyped_output.hpp"
 #include "folds.hpp"
 #include "geometry.hpp"
 
@@ -38,7 +39,7 @@ class Reduction {
     const Dims points = reduced_.points(tile.extents());
     if (tile.first()) folder_.start(sums, points.product());
     if (tile.has_input(0)) accumulate(tile.input<std::byte>().abi(), points, sums);
-    if (tile.last()) finish(sums, points, tile.output<std::byte>().abi());
+    if (tile.last()) finish(sums, points, untyped_output(tile, node_.input(0).dtype()));
   }
 
  private:

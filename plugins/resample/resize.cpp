@@ -4,6 +4,7 @@
 
 #include "blend.hpp"
 #include "common/stored_value.hpp"
+#include "common/untyped_output.hpp"
 #include "lamina/plugin.hpp"
 
 namespace lamina {
@@ -32,7 +33,7 @@ class TileResizer {
       : sampling_(sampling),
         tile_(tile),
         x_(tile.input<std::byte>().abi()),
-        y_(tile.output<std::byte>().abi()),
+        y_(untyped_output(tile, DType{x_.abi().dtype})),
         column_(column),
         rows_(y_.extents()),
         taps_(tile.scratch<Taps>(column_taps)),

@@ -1,6 +1,7 @@
 // Moves elements without looking at them, so that one kernel serves every type and precision.
 #pragma once
 
+#include "common/untyped_output.hpp"
 #include "lamina/plugin.hpp"
 
 namespace lamina {
@@ -11,10 +12,6 @@ using Elements = lamina_view;
 inline const Elements& input_elements(const Tile& tile, int index = 0) {
   tile.input<std::byte>(index);  // Checks that it is there.
   return *tile.abi().inputs[index];
-}
-inline const Elements& output_elements(const Tile& tile, int index = 0) {
-  tile.output<std::byte>(index);
-  return *tile.abi().outputs[index];
 }
 
 inline int64_t width_of(const Elements& view) { return size_of(DType{view.dtype}); }

@@ -63,7 +63,7 @@ class Gather : public Gatherer<Gather> {
   void scratch(Scratch& scratch) const { reserve(scratch, on_x(scratch.extents(), 1).product()); }
 
   void move(const Tile& tile) const {
-    const Elements &chosen = input_elements(tile, 1), &y = output_elements(tile);
+    const Elements &chosen = input_elements(tile, 1), &y = untyped_output(tile, x.dtype());
     const Dims extent = on_x(extents_of(y), 1);
     Dims begin = on_x(origin_of(y), 0);
     const int64_t choices = x.dim(axis_);
@@ -125,7 +125,7 @@ class GatherElements : public Gatherer<GatherElements> {
 
   void move(const Tile& tile) const {
     const Elements &from = input_elements(tile), &chosen = input_elements(tile, 1);
-    const Elements& y = output_elements(tile);
+    const Elements& y = untyped_output(tile, x.dtype());
     const Dims one = Dims::filled(y.rank, 1);
     const int64_t choices = x.dim(axis_), corner = dot(origin_of(from), from.stride);
     for_each_index(extents_of(y), [&](const Dims& at) {
@@ -174,7 +174,7 @@ class GatherND : public Gatherer<GatherND> {
   }
 
   void move(const Tile& tile) const {
-    const Elements &chosen = input_elements(tile, 1), &y = output_elements(tile);
+    const Elements &chosen = input_elements(tile, 1), &y = untyped_output(tile, x.dtype());
     const Dims shape = x.shape(), corner = Dims::filled(fixed_, 0);
     const Dims extent = joined(Dims::filled(fixed_, 1), extents_of(y).slice(listed_));
     Dims begin = joined(corner, origin_of(y).slice(listed_));

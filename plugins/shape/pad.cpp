@@ -139,7 +139,7 @@ class Pad : public Mover<Pad> {
 
   void move(const Tile& tile) const {
     const void* value = reads_value_ ? input_elements(tile, 2).data : nullptr;
-    pad_from(0, input_elements(tile), output_elements(tile), value);
+    pad_from(0, input_elements(tile), untyped_output(tile, x_.dtype()), value);
   }
 
  private:
@@ -216,7 +216,7 @@ class Trilu : public Mover<Trilu> {
   }
 
   void move(const Tile& tile) const {
-    const Elements& y = output_elements(tile);
+    const Elements& y = untyped_output(tile, x_.dtype());
     copy(input_elements(tile), y);
     const int rows = y.rank - 2, columns = y.rank - 1;
     const int64_t k = tile.has_input(1)

@@ -92,7 +92,7 @@ void Rearrangement::traits(Traits& traits) const {
 void Rearrangement::move(const Tile& tile) const {
   if (!tile.has_output(tile.pass())) return;
   const Output& output = outputs_[tile.pass()];
-  const Elements &from = input_elements(tile), &to = output_elements(tile, tile.pass());
+  const Elements &from = input_elements(tile), &to = untyped_output(tile, x.dtype(), tile.pass());
   int inner = to.rank - 1;
   while (inner > 0 && output.shape[inner] == 1) --inner;
   const int64_t length = inner < 0 ? 1 : to.extent[inner], pitch = inner < 0 ? 1 : to.stride[inner];

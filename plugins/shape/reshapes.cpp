@@ -107,11 +107,11 @@ class Dropout : public Rearrangement {
   }
 
   void run(const Tile& tile) const {
-    copy(input_elements(tile), output_elements(tile));
+    copy(input_elements(tile), untyped_output(tile, x.dtype()));
     if (!tile.has_output(1)) return;
     const float one = 1;
     const bool yes = true;
-    fill(output_elements(tile, 1),
+    fill(untyped_output(tile, mask_dtype_, 1),
          mask_dtype_ == DType::f32 ? &one : static_cast<const void*>(&yes));
   }
   void run_int8(const Tile& tile) const { run(tile); }

@@ -87,7 +87,7 @@ class ScatterElements : public Scatterer<ScatterElements> {
   }
 
   void move(const Tile& tile) const {
-    const Elements& y = output_elements(tile);
+    const Elements& y = untyped_output(tile, x.dtype());
     copy(input_elements(tile), y);
     const int64_t listed = indices.dim(axis_), choices = x.dim(axis_);
     Dims lanes, run = Dims::filled(y.rank, 1);
@@ -143,7 +143,7 @@ class ScatterND : public Scatterer<ScatterND> {
   }
 
   void move(const Tile& tile) const {
-    const Elements& y = output_elements(tile);
+    const Elements& y = untyped_output(tile, x.dtype());
     copy(input_elements(tile), y);
     const Dims shape = x.shape(), list = indices.shape().slice(0, listed_);
     Dims run = joined(Dims::filled(listed_, 1), {fixed_}), place = Dims::filled(fixed_, 0);

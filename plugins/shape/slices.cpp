@@ -120,7 +120,8 @@ class Concat : public Mover<Concat> {
       if (!tile.has_input(i)) continue;
       const Elements& x = input_elements(tile, i);
       if (x.extent[axis_] == 0) continue;
-      copy(x, part(output_elements(tile), axis_, x.pad_before[axis_], x.extent[axis_]));
+      copy(x,
+           part(untyped_output(tile, model_.dtype()), axis_, x.pad_before[axis_], x.extent[axis_]));
     }
   }
 

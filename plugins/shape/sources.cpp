@@ -16,7 +16,7 @@ class Source {
   void dataflow(Dataflow& flow) const { flow.pass(shape_).writes(0, same_axes(shape_.size())); }
 
   void run(const Tile& tile) const {
-    const Elements& y = output_elements(tile);
+    const Elements& y = untyped_output(tile, dtype_);
     const std::byte* values = borrowed_ != nullptr ? borrowed_ : owned_.data();
     if (repeats_) return fill(y, values);
     Elements stored = y;

@@ -31,6 +31,11 @@ void add_residual(const Node& node, const lamina_view& y, const lamina_view& res
 }  // namespace
 
 Finish::Finish(const Node& node) : dtype(node.output().dtype()) {
+  const bool fits =
+      node.is_quantized()
+          ? dtype == DType::i16 || (dtype == DType::u8 && node.precision() == Precision::int8)
+          : dtype == DType::f32;
+  require(fits, "the output cannot be ", dtype, " in an ", node.precision(), " layer");
   if (dtype == DType::u8) {
     describe(Epilogue<uint8_t>(node), *this);
   } else if (dtype == DType::i16) {
