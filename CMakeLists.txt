@@ -30,7 +30,8 @@ if(LAMINA_SANITIZERS)
   add_link_options(-fsanitize=${LAMINA_SANITIZERS})
 endif()
 if(LAMINA_FUZZERS)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  # Tracing every comparison of the kernels and the compiler would take most of the time.
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
 endif()
 
 # The build tree has the installed tree's layout, so that both find their plugins the same way.

@@ -47,6 +47,7 @@ void warn(const std::string& message) { print_diagnostic("warning: " + message);
 
 void show_progress(const std::string& stage, int64_t done, int64_t total) {
   static const bool is_terminal = ::isatty(STDERR_FILENO) != 0;
+  if (total == 0) return;
   const std::string line = text(stage, ": ", done, "/", total);
   if (is_terminal && done < total) {
     const std::lock_guard lock(progress_mutex);

@@ -19,8 +19,7 @@ int show(const Inspection& inspection, const std::string& verdict, const Argumen
   } else {
     print_inspection(inspection);
   }
-  if (!inspection.problems.empty())
-    throw Problems(arguments.value("MODEL") + verdict, inspection.problems);
+  if (!inspection.problems.empty()) throw Problems(verdict, inspection.problems);
   return 0;
 }
 
@@ -28,12 +27,16 @@ int run(const Arguments& arguments) {
   const std::string path = arguments.value("MODEL");
   const Registry registry = arguments.registry();
 #ifndef LAMINA_RUNTIME_ONLY
-  if (extension_of(path) != ".lam" && !looks_like_artifact(map_file(path))) {
-    return show(inspect_model(read_compile_flags(arguments), registry), " cannot be compiled",
-                arguments);
+  if (path.empty() || (extension_of(path) != ".lam" && !looks_like_artifact(map_file(path)))) {
+    const CompileOptions options = read_compile_flags(arguments);
+    return show(inspect_model(options, registry), options.model + " cannot be compiled", arguments);
+  }
+  for (const Option& option : with_compile_flags({}, OptionSpec::shapes_graph)) {
+    if (arguments.has(option.names))
+      throw UsageError(text(option.names, " is for models, but ", path, " is compiled already"));
   }
 #endif
-  return show(inspect(load_artifact(path), registry), " cannot be run", arguments);
+  return show(inspect(load_artifact(path), registry), path + " cannot be run", arguments);
 }
 
 }  // namespace
@@ -41,6 +44,7 @@ int run(const Arguments& arguments) {
 Command inspect_command() {
   std::vector<Option> options{{"MODEL", "", "An artifact, or a model", Option::Count::required}};
 #ifndef LAMINA_RUNTIME_ONLY
+  options[0].count = Option::Count::optional;  // A config may name it.
   options = with_compile_flags(options, OptionSpec::shapes_graph);
 #endif
   return {"inspect", "Show tensors, layers, plugins and memory, and whatever is unsupported",

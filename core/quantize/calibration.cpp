@@ -75,7 +75,7 @@ class Collector {
     if (count < fewest_advisable_samples) {
       warn("only ", count, count == 1 ? " calibration sample" : " calibration samples",
            " for input ", in_quotes(graph_.inputs.empty() ? "" : graph_.inputs[0].name),
-           " is too few: values beyond their ranges will be clipped; give 16 or more");
+           ": values beyond what was seen will be clipped; give 16 or more");
     }
     for (const auto& [input, culprits] : constant_) {
       warn("input ", in_quotes(graph_.inputs[input].name), " is constant in ",

@@ -102,6 +102,8 @@ std::vector<lamina_kept_buffer> Layer::kept_buffers() const {
   call("scratch", [&](lamina_error* error) {
     const lamina_scratch_sink sink = answers.sink();
     const lamina_status status = type_->scratch.kept(state_.get(), &sink, error);
+    check(answers.kept.size() <= LAMINA_MAX_KEPT_BUFFERS, "it keeps ", answers.kept.size(),
+          " buffers, but the limit is ", LAMINA_MAX_KEPT_BUFFERS);
     for (const lamina_kept_buffer& kept : answers.kept)
       checked_shape(kept.shape, DType{kept.dtype});
     return status;

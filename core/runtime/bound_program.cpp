@@ -18,13 +18,25 @@ Layer create_layer(const Artifact& artifact, const Step& step, const Registry& r
   return registry.create(pair, copy);
 }
 
+// A kernel may take its outputs' types for granted. Those of services come from the node.
+bool holds_results(const Layer& layer, DType stored, DType answered) {
+  if (layer.type().traits.service != LAMINA_SERVICE_NONE) return true;
+  const Precision precision = layer.node().precision;
+  const bool is_activation =
+      precision != Precision::f32 &&
+      (answered == DType::f32 || answered == DType::u8 || answered == DType::i16);
+  if (!is_activation) return stored == answered;
+  return stored == DType::i16 || (stored == DType::u8 && precision == Precision::int8);
+}
+
 void verify_shapes(const Layer& layer, const Step& step, const Graph& graph) {
   if (step.is_copy) return;
   for (const lamina_output_shape& found : layer.shapes()) {
     const Tensor& stored = graph[layer.node().outputs[found.output]];
-    if (stored.shape == Dims(found.shape)) continue;
-    layer.blame("shape", text("output ", found.output, " is ", Dims(found.shape),
-                              ", but was compiled as ", stored.shape));
+    const DType dtype{found.dtype};
+    if (stored.shape == Dims(found.shape) && holds_results(layer, stored.dtype, dtype)) continue;
+    layer.blame("shape", text("output ", found.output, " is ", dtype, " ", Dims(found.shape),
+                              ", but was compiled as ", stored.dtype, " ", stored.shape));
   }
 }
 
@@ -66,12 +78,14 @@ void verify_place(const BoundStep& bound, const Access& access, const Traits& tr
                                     : nullptr;
   const bool is_needed = layout != nullptr && layout->strength != LAMINA_LAYOUT_PREFERRED;
   const int rank = operand.shape.size();
+  const bool may_be_dense =
+      !is_needed || satisfies(*layout, operand.shape, dense_strides(operand.shape));
   if (place.storage == Place::none) {
     check(operand.constant != nullptr && !access.writes(), "an operand has no place");
-    check(!is_needed || satisfies(*layout, operand.shape, dense_strides(operand.shape)),
-          "a constant lacks the layout that it needs");
+    check(may_be_dense, "a constant lacks the layout that it needs");
     return;
   }
+  check(operand.constant == nullptr || !may_be_dense, "a constant is not read where it lies");
   const Storage& storage = artifact.program.storages[place.storage];
   check(!operand.is_parameter() && place.strides.size() == rank && is_order(place.order, rank),
         "an operand's place has the wrong axes");

@@ -66,7 +66,7 @@ void Executor::load(const Group& group) {
       loaded.routes.push_back(
           route(slot, group.stages[index].buffers[i - member.first_slot], group));
       if (slot.operand->kind == Operand::Kind::kept && slot.access->writes()) {
-        call.written_kept |= 1U << (slot.operand->index % 32);
+        call.written_kept |= 1U << slot.operand->index;
       }
       if (slot.place->storage == Place::none) continue;
       const Storage& storage = program_.storages()[slot.place->storage];

@@ -178,7 +178,7 @@ std::string general_class(const Usage& usage) {
       shapes, "  }\n\n", "  // Decide: what it computes. Until you do, it ",
       has_input ? "copies its input" : "gives zeros",
       ".\n  void run(const lamina::Tile& tile) const {\n", lines.views, kernel, "  }\n\n",
-      "  // That much runs whole, in f32. The tutorial goes on with these:\n"
+      "  // That much runs whole, in f32. Go on with these, as the tutorial shows:\n"
       "  //   void quantization(lamina::Roles& roles) const { roles",
       lines.roles, "; }\n",
       "  //   void run_int8(const lamina::Tile& tile) const\n"

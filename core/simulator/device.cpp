@@ -31,7 +31,7 @@ template <class Visit>
 void for_each_operand_run(const lamina_job& job, bool written, const Visit& visit) {
   const lamina_tile& tile = *job.tile;
   for (int i = 0; i < tile.kept_count; ++i) {
-    if (((job.written_kept >> (i % 32) & 1) != 0) == written) for_each_run(tile.kept[i], visit);
+    if (((job.written_kept >> i & 1) != 0) == written) for_each_run(tile.kept[i], visit);
   }
   for (int i = 0; written && i < tile.output_count; ++i) for_each_run(tile.outputs[i], visit);
   if (written) return;

@@ -37,8 +37,10 @@ class Section {
     known_.emplace_back(key);
     if (!node_.IsMap()) return std::nullopt;
     for (const auto& entry : node_) {
-      if (normalized(entry.first.Scalar()) == key)
-        return entry.second.IsNull() ? entry.first : entry.second;
+      if (normalized(entry.first.Scalar()) != key) continue;
+      if (!entry.second.IsNull()) return entry.second;
+      complain(entry.first, name(key), "has no value");
+      return std::nullopt;
     }
     if (is_required) complain(node_, name(key), "is missing");
     return std::nullopt;
@@ -73,6 +75,13 @@ class Section {
     const std::optional<YAML::Node> found = find(key, is_required);
     if (found && !found->IsScalar()) complain(*found, name(key), "must be text");
     if (found) value = found->Scalar();
+  }
+
+  // Names are printed within lines of messages and tables.
+  void own_name(std::string& value) {
+    word("name", value, true);
+    if (std::any_of(value.begin(), value.end(), [](unsigned char c) { return std::iscntrl(c); }))
+      complain(node_, name("name"), "must be one line of text");
   }
 
   // KB is taken as KiB, as data sheets mean it.
@@ -160,7 +169,7 @@ void read_memories(Section& file, Target& target) {
   for (const YAML::Node& entry : *list) {
     Section section = file.child(entry, text("memories[", target.memories.size(), "]"));
     Target::Memory& memory = target.memories.emplace_back();
-    section.word("name", memory.name, true);
+    section.own_name(memory.name);
     section.size("size", memory.size);
     section.number("bytes_per_cycle", memory.bytes_per_cycle, 1e-6, 1e9, true);
     section.finish();
@@ -195,7 +204,7 @@ Target parse_target(const std::string& source, const std::string& origin) {
   Target target{.unit = {.tile_cycles = 200}, .text = source};
   std::vector<std::string> problems;
   Section file(root, "", problems);
-  file.word("name", target.name, true);
+  file.own_name(target.name);
   file.word("description", target.description, false);
   read_unit(file, target.unit);
   read_memories(file, target);

@@ -11,8 +11,8 @@ class ConvTranspose {
   static constexpr const char* examples[] = {
       "f32[1,20,5,6], const f32[20,19,2,2], const f32[19]; strides=[2,2]",
       "f32[2,5,4,5], const f32[5,6,3,3]; strides=[2,2] pads=[1,1,1,0] output_padding=[1,1]",
-      "f32[1,6,5,5], const f32[6,1,4,4], const f32[6]; group=6 strides=[2,2] "
-      "auto_pad=\"SAME_UPPER\"",
+      ("f32[1,6,5,5], const f32[6,1,4,4], const f32[6]; group=6 strides=[2,2] "
+       "auto_pad=\"SAME_UPPER\""),
       "f32[1,4,40], const f32[4,3,3], const f32[3]; strides=[4] dilations=[2] output_shape=[165]",
       "f32[1,3,3,4,3], const f32[3,4,2,3,2]; strides=[1,2,3]",
       "f32[1,6,4,4], const f32[10,3,3,3], const f32[10]; group=2 lamina_weights_by_output=1",

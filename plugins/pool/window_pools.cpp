@@ -148,8 +148,8 @@ class AveragePool : public WindowPool {
       "f32[1,37,9,8]; kernel_shape=[3,3] pads=[1,1,1,1]",
       "f32[2,5,7,9]; kernel_shape=[2,2] strides=[2,2] ceil_mode=1",
       "f32[1,3,20]; kernel_shape=[4] strides=[3] pads=[2,1] ceil_mode=1 count_include_pad=1",
-      "f32[1,2,4,5,6]; kernel_shape=[2,3,2] dilations=[1,1,2] pads=[1,1,1,0,1,1] "
-      "count_include_pad=1",
+      ("f32[1,2,4,5,6]; kernel_shape=[2,3,2] dilations=[1,1,2] pads=[1,1,1,0,1,1] "
+       "count_include_pad=1"),
   };
 
   explicit AveragePool(const Node& node)

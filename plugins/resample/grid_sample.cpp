@@ -13,8 +13,8 @@ class GridSample {
   static constexpr const char* examples[] = {
       "f32[2,5,6,7], f32[2,4,5,2] in -1.3..1.3",
       "f32[1,3,5,4], f32[1,6,3,2] in -3..3; mode=\"cubic\" padding_mode=\"reflection\"",
-      "f32[1,2,3,4,5], f32[1,2,3,2,3] in -2..2; mode=\"nearest\" padding_mode=\"border\" "
-      "align_corners=1"};
+      ("f32[1,2,3,4,5], f32[1,2,3,2,3] in -2..2; mode=\"nearest\" padding_mode=\"border\" "
+       "align_corners=1")};
   static constexpr Kernel f32{};
 
   explicit GridSample(const Node& node)

@@ -168,6 +168,7 @@ def run_lamina(
 
 
 def main() -> None:
+    onnxruntime.set_default_logger_severity(3)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)

@@ -165,9 +165,5 @@ def test_a_timeline_spares_the_artifact(artifact):
 def test_names_forge_no_line(tmp_path):
     net = Net()
     model = net.save(tmp_path / "net.onnx", net.add("Relu", net.input("x; y\nforged", [1, 4])))
-    board = lamina("target", "show", "tda4vm").stdout.replace("name: l2", 'name: "l2\\nforged"')
-    (tmp_path / "board.yaml").write_text(board)
-    out = tmp_path / "net.lam"
-    shown = lamina("compile", model, "-o", out, "--target", tmp_path / "board.yaml").stdout
-    assert "memory l2\\x0aforged: " in shown
+    out = compile_model(model, tmp_path / "net.lam")
     assert "give it as 'x; y?forged'=PATH" in lamina("run", out, status=1).stderr

@@ -15,9 +15,7 @@ What the built-in plugins run. This page is generated from `lamina plugin list -
   becomes an exact table, or a clamp in the layer before it.
 - An operator that is *lowered* is written as others, and is quantized and tiled as they are.
 - The importers translate [further ONNX operators](importing.md#onnx) and [TFLite's](tflite.md).
-- Limits and behaviour: [convolutions and products](matrix-layers.md),
-  [elementwise layers, pools and normalizations](pointwise-layers.md),
-  [views, reductions and resampling](shape-operators.md).
+- [Built-in layers](layers.md) gives their limits and behaviour.
 """
 SECTIONS = {"": "ONNX", "caffe": "Caffe", "tflite": "TFLite", "lamina": "Lamina's own"}
 

@@ -238,6 +238,11 @@ TEST(Artifact, IsRefusedWhenItsScheduleReachesOutOfBounds) {
               HasSubstr("outside l2"));
   EXPECT_THAT(refusal_after([](Program& p) { p.plan.groups.pop_back(); }),
               HasSubstr("leaves passes out"));
+  EXPECT_THAT(refusal_after([](Program& p) { p.steps[1].places[1] = p.steps[1].places[0]; }),
+              HasSubstr("a constant is not read where it lies"));
+  Artifact retyped = sound;
+  retyped.graph[retyped.graph.nodes[1].outputs[0]].dtype = DType::i8;
+  EXPECT_THAT(refusal_of(serialize(retyped)), HasSubstr("int8"));
   Artifact cramped = sound;
   cramped.program.plan.groups[0].stages[0].buffers[0].bytes -= 64;
   EXPECT_THAT([&] { Model(cramped, builtin_registry(), Model::Kernels::portable); },

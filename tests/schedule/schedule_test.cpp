@@ -180,5 +180,12 @@ TEST(Target, NamesEachWrongKeyAndItsLine) {
                                             HasSubstr("line 6: \"dma.chanels\""))));
 }
 
+TEST(Target, HasANameOfOneLine) {
+  EXPECT_THAT([] { parse_target("name: \"npu\\nerror: forged\"\n", "npu.yaml"); },
+              ThrowsMessage<Problems>(HasSubstr("name must be one line")));
+  EXPECT_THAT([] { parse_target("name:\nclock_mhz: 1\n", "npu.yaml"); },
+              ThrowsMessage<Problems>(HasSubstr("line 1: name has no value")));
+}
+
 }  // namespace
 }  // namespace lamina::testing

@@ -109,3 +109,16 @@ def test_random_calibration_takes_no_samples(folder):
     flags = ["--calib", folder / "données 1.npy", "--calib-format", "random"]
     done = lamina("compile", folder / "classifier.onnx", "-o", folder / "net.lam", *flags, status=2)
     assert "takes the place of --calib" in done.stderr
+
+
+def test_inspect_finds_the_model_in_a_config(folder):
+    listed = lamina("inspect", *config(folder, "model: classifier.onnx")).stdout
+    assert listed == lamina("inspect", folder / "classifier.onnx").stdout
+
+
+def test_an_option_without_effect_is_not_passed_over(folder):
+    artifact = folder / "net.lam"
+    done = lamina("compile", folder / "classifier.onnx", "-o", artifact, "--max-slowdown", "2")
+    assert "without --precision mixed" in done.stderr
+    done = lamina("inspect", artifact, "--shape", "1x3x8x8", status=2)
+    assert "--shape is for models" in done.stderr

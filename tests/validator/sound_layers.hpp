@@ -134,6 +134,34 @@ struct Fetcher {
   Tensor x;
 };
 
+// y = 2 * (x * x), where the squares are an inner tensor with integers of its own.
+struct DoubledSquare {
+  static constexpr Id id{"test", "DoubledSquare"};
+  static constexpr const char* examples[] = {"f32[60] in -3..3"};
+
+  explicit DoubledSquare(const Node& described) : node(described) {}
+  void shape(Shapes& outputs) const { outputs.set(0, node.input(0)); }
+  void dataflow(Dataflow& flow) const { flow.elementwise(node); }
+  void quantization(Roles& roles) const { roles.activation(0).inner_tensors(1); }
+  void run(const Tile& tile) const {
+    for (int64_t i = 0; i < tile.extent(0); ++i) {
+      const float square = tile.input()(i) * tile.input()(i);
+      tile.observe(0, {&square, 1});
+      tile.output()(i) = 2 * square;
+    }
+  }
+  void run_int8(const Tile& tile) const {
+    const Grid<uint8_t> x(node.input(0)), y(node.output());
+    const lamina_quantization& seen = node.inner(0);
+    const Grid<uint8_t> square(seen.scales[0], seen.zero_points ? seen.zero_points[0] : 0);
+    for (int64_t i = 0; i < tile.extent(0); ++i) {
+      const float real = x.dequantize(tile.input<uint8_t>()(i));
+      tile.output<uint8_t>()(i) = y.quantize(2 * square.dequantize(square.quantize(real * real)));
+    }
+  }
+  Node node;
+};
+
 // Twice(Twice(x)) is x * 4.
 template <int factor>
 struct JoinTwice {

@@ -2,6 +2,7 @@
 
 namespace lamina::testing {
 
-LAMINA_PLUGIN("sound", "1", Twice, Neighbours, Product<Slip::none>, Fetcher, JoinTwice<4>)
+LAMINA_PLUGIN("sound", "1", Twice, Neighbours, Product<Slip::none>, Fetcher, DoubledSquare,
+              JoinTwice<4>)
 
 }  // namespace lamina::testing

@@ -88,7 +88,7 @@ TEST(Validator, PassesTheLayersThatTheBrokenOnesComeFrom) {
     const CheckOptions options = options_for(SOUND_PLUGIN, "", seed);
     const CheckReport report = check_plugin(options);
     EXPECT_TRUE(report.findings.empty()) << to_text(options, report);
-    EXPECT_EQ(report.nodes, 5);
+    EXPECT_EQ(report.nodes, 6);
   }
 }
 

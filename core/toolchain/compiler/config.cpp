@@ -120,10 +120,7 @@ YAML::Node value_node(const OptionSpec& spec, const Setting& setting) {
 }  // namespace
 
 std::vector<Setting> read_config(const std::string& path) {
-  // To yaml-cpp a lone CR ends no line, so that a comment would swallow the rest of the file.
-  const std::string saved = read_text(path);
-  std::string content;
-  for (const std::string_view line : lines_of(saved)) content.append(line).append("\n");
+  const std::string content = read_text(path);
   try {
     return ConfigReader(path).read(YAML::Load(content));
   } catch (const YAML::Exception& error) {

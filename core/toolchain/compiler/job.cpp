@@ -92,7 +92,8 @@ QuantizeOptions quantize_options(Precision precision, const CompileOptions& opti
     const auto latency = [&registry, target](const Graph& graph) {
       return estimate_node_latencies(graph, registry, target);
     };
-    result.mixed = MixedPrecision{options.max_slowdown, latency};
+    result.mixed = MixedPrecision{.latency = latency};
+    if (options.max_slowdown) result.mixed->max_slowdown = *options.max_slowdown;
   }
   return result;
 }
@@ -124,7 +125,8 @@ CompileJob prepare_job(const CompileOptions& options, const Registry& registry,
   std::optional<OpenedModel> model;
   collect(problems, "", [&] { model = open_model(options, registry); });
   if (model) problems = model->problems;
-  collect(problems, "--target: ", [&] { job.target = find_target(options.target); });
+  collect(problems, text("--target ", options.target, ": "),
+          [&] { job.target = find_target(options.target); });
 
   const auto is_open = [&](const Input& input) {
     return has_open_axis(model->graph[input.tensor].shape);
@@ -145,6 +147,9 @@ CompileJob prepare_job(const CompileOptions& options, const Registry& registry,
     }
   }
   if (!problems.empty()) throw Problems(options.model + " cannot be compiled", problems);
+
+  if (options.max_slowdown && !options.mixed)
+    feedback.warn("--max-slowdown has no effect without --precision mixed");
 
   job.graph = std::move(model->graph);
   if (precision)

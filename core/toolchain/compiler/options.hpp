@@ -33,7 +33,7 @@ struct CompileOptions {
 
   std::optional<Precision> precision;  // By default int8 with samples, else as the model is stored.
   bool mixed = false;
-  double max_slowdown = 1.2;
+  std::optional<double> max_slowdown;
   Effort effort = Effort::best;
   Bundles bundles = Bundles::where_harmless;  // And only for a target that gains by them.
   std::vector<LayerOverride> overrides;

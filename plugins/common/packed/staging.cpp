@@ -8,7 +8,7 @@ namespace {
 template <class From, class To>
 void copy_run(const From* __restrict from, int64_t stride, int64_t count, To offset,
               To* __restrict to) {
-  const auto convert = [offset](From value) {
+  const auto convert = [=](From value) {
     if constexpr (sizeof(From) == 1) return static_cast<To>(value - offset);
     return static_cast<To>(value);
   };

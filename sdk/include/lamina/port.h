@@ -2,7 +2,8 @@
  * Lamina has two, the host and the simulator. A vendor attaches hardware by writing a third.
  *
  * The runtime calls a port from the thread that called lamina_run(), and from the workers that
- * `parallel` starts. The rules of abi/base.h hold here too.
+ * `parallel` starts. The rules of abi/base.h hold here too. A run that fails returns at once: the
+ * port's owner then ends the transfers that are still queued, before their memory is used again.
  */
 #ifndef LAMINA_PORT_H
 #define LAMINA_PORT_H

@@ -13,6 +13,7 @@ template <class T>
 struct Row {
   T* data;
   int64_t stride;
+  bool is_dense() const { return stride == 1; }
   T& operator[](int64_t index) const { return data[index * stride]; }
 };
 
@@ -71,7 +72,7 @@ template <class Visit, class... T>
 void for_each_element(Visit&& visit, const View<T>&... views) {
   for_each_row(
       [&](int64_t count, Row<T>... rows) {
-        if (((rows.stride == 1) && ...)) {
+        if ((rows.is_dense() && ...)) {
           for (int64_t i = 0; i < count; ++i) visit(rows.data[i]...);
         } else {
           for (int64_t i = 0; i < count; ++i) visit(rows[i]...);

@@ -13,8 +13,11 @@ typedef struct lamina_tile_buffer {
   int64_t alignment; /* A power of two up to 64; 0 means 64. */
 } lamina_tile_buffer;
 
+#define LAMINA_MAX_KEPT_BUFFERS 32
+
 /* A tensor that one pass writes and later ones read. Dataflow maps it like any other operand, so it
- * need not fit the scratchpad. Its innermost stride is 1. */
+ * need not fit the scratchpad. Its innermost stride is 1. A forged artifact can lay another buffer
+ * over it, so check an index that is read from it as one from an input. */
 typedef struct lamina_kept_buffer {
   uint32_t size;
   lamina_dtype dtype;

@@ -42,7 +42,8 @@ typedef struct lamina_view {
   int64_t extent[LAMINA_MAX_RANK];
   int64_t stride[LAMINA_MAX_RANK]; /* In elements. An input's may be zero or negative. */
   int64_t origin[LAMINA_MAX_RANK]; /* Where the view begins in the whole tensor. */
-  /* How much of a window's reach was clipped away. The kernel supplies its own border value. */
+  /* How much of a window's reach was clipped away. The kernel supplies its own border value.
+   * Beside an empty view, one of them may be negative. */
   int64_t pad_before[LAMINA_MAX_RANK];
   int64_t pad_after[LAMINA_MAX_RANK];
   /* Scales per channel are cut like the data: scales[0] belongs to the view's first channel. */
