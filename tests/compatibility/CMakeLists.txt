@@ -1,0 +1,9 @@
+add_library(lamina_test_stored STATIC stored.cpp)
+target_link_libraries(lamina_test_stored PUBLIC lamina_test_networks lamina_toolchain)
+target_compile_definitions(lamina_test_stored PUBLIC STORED_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/stored")
+lamina_add_tests(compatibility lamina_test_stored)
+add_dependencies(compatibility_tests lamina_plugins)
+
+add_executable(store_new_kernels EXCLUDE_FROM_ALL store_new_kernels.cpp)
+target_link_libraries(store_new_kernels PRIVATE lamina_test_stored lamina_validator)
+add_dependencies(store_new_kernels lamina_plugins)

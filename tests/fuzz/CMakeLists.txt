@@ -1,0 +1,21 @@
+add_library(lamina_fuzz_harness OBJECT harness.cpp)
+target_link_libraries(lamina_fuzz_harness PUBLIC lamina_toolchain)
+target_compile_definitions(lamina_fuzz_harness PRIVATE
+                           CRAMPED_TARGET="${CMAKE_CURRENT_SOURCE_DIR}/cramped.yaml")
+# Other builds only describe it, for clang-tidy.
+set_target_properties(lamina_fuzz_harness PROPERTIES EXCLUDE_FROM_ALL ON)
+if(NOT LAMINA_FUZZERS)
+  return()
+endif()
+
+add_custom_target(fuzzers)
+add_dependencies(fuzzers lamina_plugins)
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE lamina_fuzz_harness)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer LINKER:--wrap=calloc)
+  add_dependencies(fuzzers ${name})
+endforeach()
+target_sources(lam_fuzzer PRIVATE forgery.cpp)

@@ -1,0 +1,15 @@
+// The checksum is made right, as whoever forges a file would make it.
+#include "core/artifact/container.hpp"
+#include "core/graph/files.hpp"
+#include "tests/fuzz/harness.hpp"
+
+void lamina::fuzz::try_input(std::string_view bytes) {
+  using namespace core;
+  const Blob file = exact_copy(bytes);
+  if (bytes.size() >= sizeof(ContainerHeader)) {
+    ContainerHeader& header = file.as<ContainerHeader>()[0];
+    header.file_bytes = bytes.size();
+    header.checksum = checksum_of(as_text(file));
+  }
+  run_everywhere(deserialize(file, "fuzzed.lam"));
+}

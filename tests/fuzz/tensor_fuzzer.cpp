@@ -1,0 +1,13 @@
+// .npy and .pb files.
+#include "core/import/onnx/tensor_proto.hpp"
+#include "core/toolchain/data/npy.hpp"
+#include "core/toolchain/data/tensors.hpp"
+#include "tests/fuzz/harness.hpp"
+
+void lamina::fuzz::try_input(std::string_view bytes) {
+  using namespace core;
+  const Array array = bytes.starts_with("\x93N") ? parse_npy(exact_copy(bytes), "fuzzed.npy")
+                                                 : onnx::read_tensor(bytes, "fuzzed.pb");
+  converted(array, DType::f32);
+  converted(array, DType::i32);
+}

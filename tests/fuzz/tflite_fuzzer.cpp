@@ -1,0 +1,5 @@
+#include "tests/fuzz/harness.hpp"
+
+void lamina::fuzz::try_input(std::string_view bytes) {
+  compile_and_run({.model = "fuzzed.tflite", .model_bytes = exact_copy(bytes)});
+}
