@@ -58,7 +58,7 @@ int64_t descriptor_count(const lamina_transfer& transfer, int dimensions) {
 
 void perform(const lamina_transfer& transfer) {
   for_each_descriptor(transfer, 1, [](const lamina_transfer& run) {
-    std::memcpy(run.destination, run.source, static_cast<size_t>(run.count[0]));
+    std::memmove(run.destination, run.source, static_cast<size_t>(run.count[0]));
   });
 }
 

@@ -1,8 +1,10 @@
 #include "core/runtime/verify_plan.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "core/registry/tile_frame.hpp"
+#include "core/runtime/memory_plan.hpp"
 #include "core/runtime/tiling.hpp"
 
 namespace lamina::core {
@@ -79,6 +81,65 @@ void verify_loop(const Group& group, const Pass& space) {
   }
 }
 
+// The bytes of one memory that are in use.
+class Occupancy {
+ public:
+  void take(int64_t offset, int64_t bytes) {
+    if (bytes == 0) return;
+    const auto next = ends_.lower_bound(offset);
+    expect((next == ends_.end() || next->first >= offset + bytes) &&
+               (next == ends_.begin() || std::prev(next)->second <= offset),
+           "two buffers overlap");
+    ends_.emplace_hint(next, offset, offset + bytes);
+  }
+  void release(int64_t offset, int64_t bytes) {
+    if (bytes > 0) ends_.erase(offset);
+  }
+
+ private:
+  std::map<int64_t, int64_t> ends_;  // By offset.
+};
+
+void verify_buffers_apart(const Group& group) {
+  Occupancy block;
+  for (const Buffer& buffer : {group.scratch, group.accumulators})
+    block.take(buffer.offset, buffer.bytes);
+  for (const Stage& stage : group.stages) {
+    for (const Buffer& buffer : stage.buffers)
+      block.take(buffer.offset, buffer.bytes * buffer.copies);
+  }
+}
+
+// Kernels keep offsets in their scratch, so what overlapped it could lead them anywhere.
+void verify_apart(const BoundProgram& program, const Plan& plan,
+                  std::span<const GroupGeometry> geometries) {
+  std::vector<Occupancy> memories(plan.memories.size());
+  const std::vector<Allocation> tensors = find_allocations(program, geometries);
+  std::vector<std::vector<const Allocation*>> ending(plan.groups.size());
+  auto next = tensors.begin();
+  for (int time = 0; time < std::ssize(plan.groups); ++time) {
+    for (; next != tensors.end() && next->first == time; ++next) {
+      const Address& address = plan.addresses[next->storages[0]];
+      for (const int storage : next->storages) {
+        const Address& other = plan.addresses[storage];
+        expect(other.memory == address.memory && other.offset == address.offset,
+               "a layer that works in place has two addresses");
+      }
+      memories[address.memory].take(address.offset, next->bytes);
+      ending[next->last].push_back(&*next);
+    }
+    const Group& group = plan.groups[time];
+    verify_buffers_apart(group);
+    Occupancy& near = group.on_application_core ? memories.back() : memories[0];
+    near.take(group.block_offset, group.block_bytes * group.workers);
+    near.release(group.block_offset, group.block_bytes * group.workers);
+    for (const Allocation* tensor : ending[time]) {
+      const Address& address = plan.addresses[tensor->storages[0]];
+      memories[address.memory].release(address.offset, tensor->bytes);
+    }
+  }
+}
+
 }  // namespace
 
 void verify_groups(const BoundProgram& program, const Plan& plan) {
@@ -108,8 +169,10 @@ void verify_groups(const BoundProgram& program, const Plan& plan) {
 }
 
 void verify_tiles(const BoundProgram& program, const Plan& plan) {
+  std::vector<GroupGeometry> geometries;
   for (const Group& group : plan.groups) {
-    const GroupGeometry geometry = GroupGeometry::link(program, stage_ids(group)).value();
+    const GroupGeometry& geometry =
+        geometries.emplace_back(GroupGeometry::link(program, stage_ids(group)).value());
     verify_loop(group, geometry.space());
     Tiler tiler(geometry);
     const std::vector<bool> all(geometry.slots().size(), true);
@@ -126,6 +189,7 @@ void verify_tiles(const BoundProgram& program, const Plan& plan) {
     expect(fits, "the tiles of ", geometry.members().back().bound->layer.node().describe(),
            " do not fit their buffers");
   }
+  verify_apart(program, plan, geometries);
 }
 
 }  // namespace lamina::core

@@ -124,12 +124,12 @@ void take_every_second(Loop rows, Loop columns, T* to, const T* from) {
   }
 }
 
-// Rows of `least` elements or more. Short ones are not worth a call of memcpy.
+// Rows of `least` elements or more. Short ones are not worth a call of memmove.
 template <class T, int least>
 void copy_rows(Loop rows, Loop columns, T* to, const T* from) {
   for (int64_t r = 0; r < rows.count; ++r, to += rows.to, from += rows.from) {
     if (columns.count * sizeof(T) > 256) {
-      std::memcpy(to, from, columns.count * sizeof(T));
+      std::memmove(to, from, columns.count * sizeof(T));
     } else {
       cover(columns.count, least,
             [&](int64_t c) { store_bits(to + c, load_bits<Vector<T, least>>(from + c)); });

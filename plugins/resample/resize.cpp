@@ -59,12 +59,12 @@ class TileResizer {
       }
       T* y = &y_(row);
       if (source == previous_source && to == lanes_) {
-        std::memcpy(y, previous, static_cast<size_t>(pixels) * bytes);
+        std::memmove(y, previous, static_cast<size_t>(pixels) * bytes);
       } else if (lanes_ == 1) {
         for (int64_t i = 0; i < pixels; ++i) y[i * to] = source[taps_[i].first * from];
       } else {
         for (int64_t i = 0; i < pixels; ++i) {
-          std::memcpy(y + i * to, source + taps_[i].first * from, bytes);
+          std::memmove(y + i * to, source + taps_[i].first * from, bytes);
         }
       }
       previous_source = source;

@@ -249,5 +249,19 @@ TEST(Artifact, IsRefusedWhenItsScheduleReachesOutOfBounds) {
               ::testing::ThrowsMessage<Error>(HasSubstr("do not fit their buffers")));
 }
 
+TEST(Artifact, IsRefusedByAPortWhenItsBuffersOverlap) {
+  const Artifact sound = compiled(small_network(), scratchpad_target(16 << 10));
+  const auto expect_refusal_after = [&](void (*spoil)(Plan&)) {
+    Artifact artifact = sound;
+    spoil(artifact.program.plan);
+    EXPECT_THAT([&] { Model(artifact, builtin_registry(), Model::Kernels::portable); },
+                ::testing::ThrowsMessage<Error>(HasSubstr("two buffers overlap")));
+  };
+  expect_refusal_after([](Plan& plan) { plan.groups[0].scratch = {0, 64, 1}; });
+  expect_refusal_after([](Plan& plan) {
+    for (Address& address : plan.addresses) address = {0, plan.groups[0].block_offset};
+  });
+}
+
 }  // namespace
 }  // namespace lamina::testing
