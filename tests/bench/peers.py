@@ -149,7 +149,9 @@ def load_ncnn(runtime: Any, feed: Feed, threads: int) -> Inference:
 
 
 def convert_litert(model: Path, precision: str) -> None:
+    import onnx
     import onnx2tf
+    import onnxsim
     import tensorflow as tf
 
     with tempfile.TemporaryDirectory(dir=".") as scratch, contextlib.chdir(scratch):
@@ -158,12 +160,14 @@ def convert_litert(model: Path, precision: str) -> None:
             "calibration_image_sample_data_20x128x128x3_float32.npy",
             np.zeros((20, 128, 128, 3), np.float32),
         )
-        Path("model.onnx").write_bytes(model.read_bytes())
+        onnx.save(onnxsim.simplify(str(model))[0], "model.onnx")
         network = onnx2tf.convert(
             "model.onnx",
             batch_size=1,
             not_use_onnxsim=True,
             disable_model_save=True,
+            # Else MaxPool is padded with the lowest float, which spoils the scales.
+            output_integer_quantized_tflite=precision == "int8",
             non_verbose=True,
         )
     specs = [tf.TensorSpec(each.shape, each.dtype) for each in network.inputs]
