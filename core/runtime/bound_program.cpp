@@ -9,7 +9,7 @@ namespace {
 
 Layer create_layer(const Artifact& artifact, const Step& step, const Registry& registry) {
   const Graph& graph = artifact.graph;
-  if (!step.is_copy) return registry.create(graph, graph.nodes[step.node]);
+  if (!step.is_copy) return load_layer(graph, graph.nodes[step.node], registry);
   Graph pair;
   Node copy = artifact.program.copier;
   copy.name = step.node < 0 ? "copy" : "copy for " + graph.nodes[step.node].name;
@@ -27,17 +27,6 @@ bool holds_results(const Layer& layer, DType stored, DType answered) {
       (answered == DType::f32 || answered == DType::u8 || answered == DType::i16);
   if (!is_activation) return stored == answered;
   return stored == DType::i16 || (stored == DType::u8 && precision == Precision::int8);
-}
-
-void verify_shapes(const Layer& layer, const Step& step, const Graph& graph) {
-  if (step.is_copy) return;
-  for (const lamina_output_shape& found : layer.shapes()) {
-    const Tensor& stored = graph[layer.node().outputs[found.output]];
-    const DType dtype{found.dtype};
-    if (stored.shape == Dims(found.shape) && holds_results(layer, stored.dtype, dtype)) continue;
-    layer.blame("shape", text("output ", found.output, " is ", dtype, " ", Dims(found.shape),
-                              ", but was compiled as ", stored.dtype, " ", stored.shape));
-  }
 }
 
 // The tensor of the application's that a storage stands for, if any.
@@ -122,6 +111,18 @@ void verify(const BoundStep& bound, const Traits& traits, const Artifact& artifa
 
 }  // namespace
 
+Layer load_layer(const Graph& graph, const Node& node, const Registry& registry) {
+  Layer layer = registry.create(graph, node);
+  for (const lamina_output_shape& found : layer.shapes()) {
+    const Tensor& stored = graph[node.outputs[found.output]];
+    const DType dtype{found.dtype};
+    if (stored.shape == Dims(found.shape) && holds_results(layer, stored.dtype, dtype)) continue;
+    layer.blame("shape", text("output ", found.output, " is ", dtype, " ", Dims(found.shape),
+                              ", but was compiled as ", stored.dtype, " ", stored.shape));
+  }
+  return layer;
+}
+
 BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
                            std::optional<Isa> isa)
     : artifact_(artifact), access_counts_(artifact.program.storages.size()) {
@@ -130,7 +131,6 @@ BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
   for (const Step& step : artifact.program.steps) {
     try {
       Layer layer = create_layer(artifact, step, registry);
-      verify_shapes(layer, step, artifact.graph);
       const Traits traits = layer.traits();
       if (isa && problems.empty()) layer.prepare(*isa);
       Dataflow flow = layer.dataflow();

@@ -46,4 +46,8 @@ class BoundProgram {
   mutable std::mutex hook_mutex_;
 };
 
+// For a node of a stored graph. Fails unless its outputs are those that the layer gives, since its
+// other hooks rely on that.
+Layer load_layer(const Graph& graph, const Node& node, const Registry& registry);
+
 }  // namespace lamina::core

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/runtime/bound_program.hpp"
 #include "core/runtime/model.hpp"
 #include "core/toolchain/data/image_input.hpp"
 #include "core/toolchain/preprocessing_names.hpp"
@@ -138,7 +139,7 @@ Inspection inspect(const Graph& graph, const Registry& registry) {
   for (const Node& node : graph.nodes) {
     Inspection::LayerRow& row = result.layers.emplace_back(describe_layer(graph, node));
     if (row.plugin.empty() || !row.shape) continue;
-    collect(result.problems, "", [&] { row.macs = count_macs(registry.create(graph, node)); });
+    collect(result.problems, "", [&] { row.macs = count_macs(load_layer(graph, node, registry)); });
   }
   return result;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/interpreter/interpreter.hpp"
+#include "core/runtime/bound_program.hpp"
 #include "core/toolchain/data/tensors.hpp"
 #ifndef LAMINA_RUNTIME_ONLY
 #include "core/simulator/simulator.hpp"
@@ -39,6 +40,8 @@ Runner::Runner(Artifact artifact, const Registry& registry, ExecutorKind kind, i
     : model_(std::make_shared<Model>(
           std::move(artifact), registry,
           kind == ExecutorKind::host ? Model::Kernels::tuned : Model::Kernels::portable)) {
+  // The interpreter also runs views, which the model has not loaded if they became aliases.
+  for (const Node& node : graph().nodes) load_layer(graph(), node, registry);
   if (kind == ExecutorKind::host) host_ = std::make_unique<Context>(model_, threads);
   if (kind == ExecutorKind::sim) {
 #ifdef LAMINA_RUNTIME_ONLY

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/runtime/bound_program.hpp"
 #include "core/schedule/schedule.hpp"
 #include "core/toolchain/inspect.hpp"
 
@@ -35,6 +36,7 @@ Simulation simulate_on(const Artifact& artifact, const std::optional<Target>& ta
     return {parse_target(artifact.target_text, "the artifact's target"),
             simulate(artifact, registry, with_timeline), artifact.program.plan.memories};
   }
+  for (const Node& node : artifact.graph.nodes) load_layer(artifact.graph, node, registry);
   std::vector<std::string> warnings;
   const Artifact planned = schedule(artifact.graph, registry, *target, &warnings);
   if (target->symmetric_activations && has_asymmetric_activations(artifact.graph)) {
