@@ -18,6 +18,7 @@ def flags_outside_build(source: Path) -> list[str]:
     flags = ["-std=c11" if source.suffix == ".c" else "-std=c++20"]
     flags += [f"-I{folder}" for folder in INCLUDED]
     flags += ["-isystem", "/usr/include/eigen3"]
+    flags += ['-DLAMINA_COMMAND="lamina"', '-DLAMINA_PLUGIN_LIBRARY="plugin.so"']
     if source.stem.endswith(("_neon", "_neondot")):
         flags += ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod"]
     return flags

@@ -28,7 +28,7 @@ OrtStatus* guarded(const Work& work) noexcept {
 
 // Unless it holds 16-bit floats, it shares the tensor's memory and does not keep it alive.
 inline core::Array view_of(Ort::ConstValue tensor) {
-  static const std::byte nothing[8] alignas(8){};
+  alignas(8) static const std::byte nothing[8]{};
   const Ort::TensorTypeAndShapeInfo type = tensor.GetTensorTypeAndShapeInfo();
   const auto* data = static_cast<const std::byte*>(tensor.GetTensorRawData());
   if (type.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16) {

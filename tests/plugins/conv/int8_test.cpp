@@ -271,7 +271,8 @@ void expect_same_at_the_limit(const Dims& x, const Dims& w, const std::vector<in
     c.w.values<int8_t>()[i] = static_cast<int8_t>(weight);
     sum += weight;
   }
-  const auto bias = static_cast<double>(-255 * (sum / w[0]));
+  const int64_t per_filter = sum / w[0];
+  const auto bias = static_cast<double>(-255 * per_filter);
   c.bias = dice.array(DType::i32, {w[0]}, bias - 50, bias + 50);
   expect_same_everywhere(c, dice);
 }
