@@ -47,6 +47,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--lamina", type=Path, default=build / "bin" / "lamina", help="the command to time")
     add("--effort", choices=["fast", "best"], default="fast", help="for lamina compile")
     add("--keep", action="store_true", help="use artifacts even if the command is newer")
+    add(
+        "--onnx2tf",
+        type=Path,
+        default=Path(sys.executable),
+        metavar="PYTHON",
+        help="of an environment with LiteRT's converter, which pins old versions of the peers",
+    )
     add("--chart", type=Path, metavar="FILE.svg")
     add("--json", type=Path, metavar="FILE.json")
     arguments = parser.parse_args()
@@ -54,6 +61,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds, --threads and --seconds must be positive")
     if not arguments.lamina.is_file():
         parser.error(f"{arguments.lamina} does not exist: build it, or name it with --lamina")
+    if not arguments.onnx2tf.is_file():
+        parser.error(f"--onnx2tf {arguments.onnx2tf} does not exist")
     return arguments
 
 
@@ -106,7 +115,10 @@ def main() -> int:
     if arguments.avx2:
         hide_all_but_avx2(arguments.cache)
     runners: list[Runner] = [Lamina(arguments.lamina, arguments.effort, arguments.keep)]
-    runners += [Peer(name) for name in arguments.peers]
+    runners += [
+        Peer(name, arguments.onnx2tf if name == "litert" else Path(sys.executable))
+        for name in arguments.peers
+    ]
     results: list[Comparison] = []
     for name in models.expand(arguments.models):
         try:

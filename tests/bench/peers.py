@@ -1,7 +1,5 @@
 """The other runtimes, each with its own converter and default settings. Run as a child process.
 
-    pip install onnx onnxruntime openvino nncf ncnn pnnx ai-edge-litert onnx2tf
-
 A converter fills the current folder. A loader reads that folder, and returns one inference.
 """
 

@@ -118,8 +118,9 @@ class Lamina:
 
 
 class Peer:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, converting_python: Path) -> None:
         self.name = name
+        self.converting_python = converting_python
         try:
             self.version = importlib.metadata.version(PEERS[name].package)
         except importlib.metadata.PackageNotFoundError:
@@ -136,7 +137,7 @@ class Peer:
             raise Unavailable(f"needs pip install {PEERS[self.name].package}")
         converted = folder / f"{self.name}-{self.version}-{precision}"
         if not converted.exists():
-            run(sys.executable, WORKER, "convert", self.name, model, precision, converted)
+            run(self.converting_python, WORKER, "convert", self.name, model, precision, converted)
         return converted
 
     def time(self, file: Path, threads: int, seconds: float) -> Timing:
