@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "core/graph/error.hpp"
@@ -22,9 +23,10 @@ std::vector<Isa> supported_isas() {
   unsigned eax = 7, ebx = 0, ecx = 1, edx = 0;
   __asm__("cpuid" : "+a"(eax), "=b"(ebx), "+c"(ecx), "=d"(edx));
   if ((eax & 1U << 4) != 0) isas.push_back(Isa::avxvnni);
-  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    isas.push_back(Isa::avx512vnni);
+    isas.push_back(Isa::avx512);
+    if (__builtin_cpu_supports("avx512vnni")) isas.push_back(Isa::avx512vnni);
   }
 #elif defined(__aarch64__)
   isas.push_back(Isa::neon);
@@ -37,17 +39,17 @@ Isa host_isa() {
   const std::vector<Isa> supported = supported_isas();
   const char* wanted = std::getenv("LAMINA_ISA");
   if (wanted == nullptr || *wanted == '\0') return supported.back();
-  for (const Isa cap :
-       {Isa::scalar, Isa::avx2, Isa::avxvnni, Isa::avx512vnni, Isa::neon, Isa::neondot}) {
-    if (::strcasecmp(wanted, name_of(cap)) != 0) continue;
+  const auto x86 = {Isa::scalar, Isa::avx2, Isa::avxvnni, Isa::avx512, Isa::avx512vnni};
+  const auto arm = {Isa::scalar, Isa::neon, Isa::neondot};
+  for (const auto& slowest_first : {x86, arm}) {
     Isa best = Isa::scalar;
-    for (const Isa isa : supported) {
-      if (isa <= cap && has_neon(isa) == has_neon(cap)) best = isa;
+    for (const Isa isa : slowest_first) {
+      if (std::ranges::count(supported, isa) != 0) best = isa;
+      if (::strcasecmp(wanted, name_of(isa)) == 0) return best;
     }
-    return best;
   }
   fail("LAMINA_ISA is ", in_quotes(wanted),
-       ", not one of scalar, avx2, avxvnni, avx512vnni, neon and neondot");
+       ", not one of scalar, avx2, avxvnni, avx512, avx512vnni, neon and neondot");
 }
 
 int64_t host_cache_bytes() {

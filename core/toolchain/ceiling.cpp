@@ -28,21 +28,26 @@ using Loops = std::array<Loop, 3>;  // By Precision.
                    "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "cc");                    \
   }
 
+// Products without VNNI, in the registers whose names begin with `v`.
+#define ON(v, op, a, b, to) #op " %%" #v #a ", %%" #v #b ", %%" #v #to ";"
+#define ADD_TO_SUM(v) "vpaddd %%" #v "2, %%" #v "\\r, %%" #v "\\r"
+#define SHORTS(v) LOOP(ON(v, vpmaddwd, 0, 1, 2) ADD_TO_SUM(v))
+#define BYTES(v)                                                                    \
+  LOOP(ON(v, vpmaddubsw, 0, 1, 2) ON(v, vpmaddubsw, 1, 0, 3) ON(v, vpaddw, 2, 3, 2) \
+           ON(v, vpmaddwd, 0, 2, 2) ADD_TO_SUM(v))
+
 Loops loops_for(Isa isa) {
   const Loop fma{8, LOOP("vfmadd231ps %%ymm0, %%ymm1, %%ymm\\r")};
+  const Loop wide_fma{16, LOOP("vfmadd231ps %%zmm0, %%zmm1, %%zmm\\r")};
   switch (isa) {
-    case Isa::avx2:
-      return {fma,
-              {64, LOOP("vpmaddubsw %%ymm0, %%ymm1, %%ymm2; vpmaddubsw %%ymm1, %%ymm0, %%ymm3;"
-                        "vpaddw %%ymm2, %%ymm3, %%ymm2; vpmaddwd %%ymm0, %%ymm2, %%ymm2;"
-                        "vpaddd %%ymm2, %%ymm\\r, %%ymm\\r")},
-              {16, LOOP("vpmaddwd %%ymm0, %%ymm1, %%ymm2; vpaddd %%ymm2, %%ymm\\r, %%ymm\\r")}};
+    case Isa::avx2: return {fma, {64, BYTES(ymm)}, {16, SHORTS(ymm)}};
+    case Isa::avx512: return {wide_fma, {128, BYTES(zmm)}, {32, SHORTS(zmm)}};
     case Isa::avxvnni:
       return {fma,
               {32, LOOP("%{vex%} vpdpbusd %%ymm0, %%ymm1, %%ymm\\r")},
               {16, LOOP("%{vex%} vpdpwssd %%ymm0, %%ymm1, %%ymm\\r")}};
     case Isa::avx512vnni:
-      return {Loop{16, LOOP("vfmadd231ps %%zmm0, %%zmm1, %%zmm\\r")},
+      return {wide_fma,
               {64, LOOP("vpdpbusd %%zmm0, %%zmm1, %%zmm\\r")},
               {32, LOOP("vpdpwssd %%zmm0, %%zmm1, %%zmm\\r")}};
     default: return {};

@@ -166,7 +166,7 @@ void visit_activation(DType dtype, Visit&& visit) {
 template <class Kernels>
 const Kernels& kernels_for([[maybe_unused]] const Tile& tile) {
 #ifdef __x86_64__
-  if (tile.isa() == Isa::avx512vnni) return Kernels::avx512;
+  if (has_avx512(tile.isa())) return Kernels::avx512;
   if (has_avx2(tile.isa())) return Kernels::avx2;
 #endif
   return Kernels::portable;

@@ -1,8 +1,8 @@
 # lamina_add_plugin(<target> <source>...) builds a plugin that exports only its entry point.
 #
-# A source whose name ends in _avx2, _avxvnni, _avx512vnni, _neon or _neondot is compiled for that
-# instruction set, and left out on other architectures. Call into it only where the tile's or the
-# host's `isa` allows, and give it no static initialisers: they would run on every CPU.
+# A source whose name ends in _avx2, _avxvnni, _avx512, _avx512vnni, _neon or _neondot is compiled
+# for that instruction set, and left out on other architectures. Call into it only where the tile's
+# or the host's `isa` allows, and give it no static initialisers: they would run on every CPU.
 function(lamina_add_plugin target)
   lamina_add_kernel_library(${target} MODULE ${ARGN})
   target_link_options(${target} PRIVATE
@@ -13,19 +13,20 @@ endfunction()
 function(lamina_add_kernel_library target kind)
   set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mf16c)
   set(avxvnni ${avx2} -mavxvnni)
-  set(avx512vnni ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(avx512vnni ${avx512} -mavx512vnni)
   set(neon "")
   set(neondot -march=armv8.2-a+dotprod)
   set(instruction_sets "")
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    set(instruction_sets avx2 avxvnni avx512vnni)
+    set(instruction_sets avx2 avxvnni avx512 avx512vnni)
   elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set(instruction_sets neon neondot)
   endif()
 
   # The linker keeps the first copy of an inline function, so the most portable files go first.
   set(sources ${ARGN})
-  list(FILTER sources EXCLUDE REGEX "_(avx2|avxvnni|avx512vnni|neon|neondot)\\.c(pp)?$")
+  list(FILTER sources EXCLUDE REGEX "_(avx2|avxvnni|avx512|avx512vnni|neon|neondot)\\.c(pp)?$")
   foreach(isa IN LISTS instruction_sets)
     set(tuned ${ARGN})
     list(FILTER tuned INCLUDE REGEX "_${isa}\\.c(pp)?$")

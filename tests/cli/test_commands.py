@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,6 +140,19 @@ def test_bench(artifact):
     assert "stem" in [layer["name"] for layer in result["layers"]]
     capped = lamina("bench", artifact, "--runs", 1, "--json", env={"LAMINA_ISA": "scalar"})
     assert json.loads(capped.stdout)["isa"] == "scalar"
+
+
+def test_isa_is_capped_to_what_the_cpu_has(artifact):
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    avx2 = {"avx2", "fma", "bmi2"}
+    avx512 = avx2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+    needs = {"avx2": avx2, "avxvnni": avx2 | {"avx_vnni"}}
+    needs |= {"avx512": avx512, "avx512vnni": avx512 | {"avx512_vnni"}}
+    best = "scalar"
+    for cap, needed in needs.items():
+        best = cap if needed <= flags else best
+        capped = lamina("bench", artifact, "--runs", 1, "--json", env={"LAMINA_ISA": cap})
+        assert json.loads(capped.stdout)["isa"] == best
 
 
 def test_simulate(artifact, tmp_path):

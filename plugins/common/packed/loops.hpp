@@ -28,7 +28,7 @@ struct Loops {
   void (*multiply_vector)(const void* left, int64_t depth, const Source& source, int64_t columns,
                           const Place& place, const Finish& finish, const uint8_t* table);
 
-  static const Loops avx2, avx512, neon;
+  static const Loops avx2, avx512, avx512vnni, neon;
 };
 
 }  // namespace lamina::packed

@@ -18,7 +18,12 @@ int64_t rows_per_batch(const Weights& weights, int64_t columns, int64_t rows) {
 
 }  // namespace
 
-const Loops* find_loops(Isa isa) { return for_isa<Loops>(isa); }
+const Loops* find_loops(Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::avx512vnni) return &Loops::avx512vnni;
+#endif
+  return for_isa<Loops>(isa);
+}
 
 int64_t panel_width(const Loops& loops, Precision precision) {
   return precision == Precision::f32 ? loops.float_width : loops.integer_width;

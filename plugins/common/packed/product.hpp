@@ -22,7 +22,7 @@ inline constexpr int wide_weight_bits = 13;
 template <class Table>
 const Table* for_isa([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
-  if (has_avx2(isa)) return isa == Isa::avx512vnni ? &Table::avx512 : &Table::avx2;
+  if (has_avx2(isa)) return has_avx512(isa) ? &Table::avx512 : &Table::avx2;
 #elif defined(__aarch64__)
   if (has_neon(isa)) return &Table::neon;
 #endif

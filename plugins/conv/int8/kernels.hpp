@@ -130,7 +130,7 @@ struct Kernels {
   WinogradLoops winograd;  // Empty where it does not pay.
 };
 
-extern const Kernels avx2_kernels, avxvnni_kernels, avx512vnni_kernels;
+extern const Kernels avx2_kernels, avxvnni_kernels, avx512_kernels, avx512vnni_kernels;
 extern const Kernels neon_kernels, neondot_kernels;
 
 }  // namespace lamina::conv::int8

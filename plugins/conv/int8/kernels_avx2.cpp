@@ -62,19 +62,8 @@ struct Fours : Broadcasting<S, Pairs, 1> {
   }
 };
 
-using Wide = Broadcasting<S, Shorts, 2>;
-
 }  // namespace
 
-constexpr Kernels avx2_kernels{
-    .rows = S::rows,
-    .width = S::vectors * S::lanes,
-    .arrange_table = arrange_table<S::Bytes>,
-    .widen = widen<S>,
-    .products = {product<S, Fours>(bundles_of_four),
-                 product<S, Broadcasting<S, Pairs, 1>>(bundles_of_two),
-                 product<S, Broadcasting<S, Shorts, 2, 1>>(0, true), product<S, Wide>()},
-    .depthwise = depthwise<S, TwoRows<S, Shorts>>(),
-    .winograd = winograd<S, Wide>(fewest_patches)};
+constexpr Kernels avx2_kernels = bundling_kernels<S, Fours, Pairs, Shorts>();
 
 }  // namespace lamina::conv::int8

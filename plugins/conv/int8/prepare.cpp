@@ -10,6 +10,7 @@ const int8::Kernels* kernels_for(Isa isa) {
 #if defined(__x86_64__)
     case Isa::avx2: return &int8::avx2_kernels;
     case Isa::avxvnni: return &int8::avxvnni_kernels;
+    case Isa::avx512: return &int8::avx512_kernels;
     case Isa::avx512vnni: return &int8::avx512vnni_kernels;
 #elif defined(__aarch64__)
     case Isa::neon: return &int8::neon_kernels;

@@ -1,4 +1,4 @@
-// What AVX2, AVX-VNNI and AVX-512 VNNI share.
+// What AVX2 and AVX-512 share, with or without VNNI.
 #pragma once
 
 #include "conv/int8/winograd_loops.hpp"
@@ -24,6 +24,9 @@ struct Ymm {
   }
   LAMINA_INLINE static Shorts load_shorts(const uint8_t* bytes) {
     return Shorts(_mm256_cvtepu8_epi16(load<__m128i>(bytes)));
+  }
+  LAMINA_INLINE static Raw load_signed(const std::byte* bytes) {
+    return _mm256_cvtepi8_epi16(load<__m128i>(bytes));
   }
   template <class Sixteen>
   LAMINA_INLINE static void store_widened(uint8_t* to, Sixteen bytes) {
@@ -71,7 +74,7 @@ struct Broadcasting {
     if constexpr (WeightBytes == InputBytes) {
       return load<Raw>(weights + index * sizeof(Raw));
     } else {
-      return _mm256_cvtepi8_epi16(load<__m128i>(weights + index * sizeof(__m128i)));
+      return S::load_signed(weights + index * sizeof(Raw) / 2);
     }
   }
 };
@@ -99,6 +102,21 @@ struct TwoRows {
     }
   }
 };
+
+// Fours is a whole step. It and Pairs multiply bytes, and take only weights that cannot saturate.
+template <class S, class Fours, class Pairs, class Shorts>
+constexpr Kernels bundling_kernels() {
+  using Wide = Broadcasting<S, Shorts, 2>;
+  return {.rows = S::rows,
+          .width = S::vectors * S::lanes,
+          .arrange_table = arrange_table<typename S::Bytes>,
+          .widen = widen<S>,
+          .products = {product<S, Fours>(bundles_of_four),
+                       product<S, Broadcasting<S, Pairs, 1>>(bundles_of_two),
+                       product<S, Broadcasting<S, Shorts, 2, 1>>(0, true), product<S, Wide>()},
+          .depthwise = depthwise<S, TwoRows<S, Shorts>>(),
+          .winograd = winograd<S, Wide>(fewest_patches)};
+}
 
 // Bytes and Shorts multiply as vpdpbusd and vpdpwssd do, which take any weights.
 template <class S, class Bytes, class Shorts>

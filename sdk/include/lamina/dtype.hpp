@@ -33,6 +33,7 @@ enum class Isa : int32_t {
   scalar = LAMINA_ISA_SCALAR,
   avx2 = LAMINA_ISA_AVX2,
   avxvnni = LAMINA_ISA_AVXVNNI,
+  avx512 = LAMINA_ISA_AVX512,
   avx512vnni = LAMINA_ISA_AVX512VNNI,
   neon = LAMINA_ISA_NEON,
   neondot = LAMINA_ISA_NEONDOT,
@@ -128,6 +129,7 @@ constexpr const char* name_of(Isa isa) {
     case Isa::scalar: return "scalar";
     case Isa::avx2: return "avx2";
     case Isa::avxvnni: return "avxvnni";
+    case Isa::avx512: return "avx512";
     case Isa::avx512vnni: return "avx512vnni";
     case Isa::neon: return "neon";
     case Isa::neondot: return "neondot";
@@ -135,8 +137,9 @@ constexpr const char* name_of(Isa isa) {
   return "unknown";
 }
 
+constexpr bool has_avx512(Isa isa) { return isa == Isa::avx512 || isa == Isa::avx512vnni; }
 constexpr bool has_avx2(Isa isa) {
-  return isa == Isa::avx2 || isa == Isa::avxvnni || isa == Isa::avx512vnni;
+  return isa == Isa::avx2 || isa == Isa::avxvnni || has_avx512(isa);
 }
 constexpr bool has_neon(Isa isa) { return isa == Isa::neon || isa == Isa::neondot; }
 

@@ -70,14 +70,15 @@ enum {
   LAMINA_PRECISION_INT16 = 2 /* Activations int16, weights int16, biases int64. */
 };
 
-/* The instructions that a kernel may use. All x86 values include AVX2 and FMA, but AVX512VNNI does
- * not include AVXVNNI. A kernel takes a value that it does not know as SCALAR. */
+/* The instructions that a kernel may use. All x86 values include AVX2 and FMA, but the AVX512 ones
+ * do not include AVXVNNI. A kernel takes a value that it does not know as SCALAR. */
 typedef int32_t lamina_isa;
 enum {
   LAMINA_ISA_SCALAR = 0,
   LAMINA_ISA_AVX2 = 1,
   LAMINA_ISA_AVXVNNI = 2,
-  LAMINA_ISA_AVX512VNNI = 3, /* With AVX-512 F, BW, DQ and VL. */
+  LAMINA_ISA_AVX512VNNI = 3, /* Includes AVX512. */
+  LAMINA_ISA_AVX512 = 4,     /* F, BW, DQ and VL. */
   LAMINA_ISA_NEON = 16,
   LAMINA_ISA_NEONDOT = 17
 };

@@ -31,6 +31,7 @@ Whole emulate_by_halves(From from, Convert convert) {
   emulate_by_halves<__m512i, Half>(from, [](Half half) { return convert(half); })
 #define _mm512_cvtepu8_epi32(from) LAMINA_BY_HALVES(__m128i, _mm256_cvtepu8_epi32, from)
 #define _mm512_cvtepu8_epi16(from) LAMINA_BY_HALVES(__m128i, _mm256_cvtepu8_epi16, from)
+#define _mm512_cvtepi8_epi16(from) LAMINA_BY_HALVES(__m128i, _mm256_cvtepi8_epi16, from)
 #define _mm512_cvtps_epi32(from) LAMINA_BY_HALVES(__m256, _mm256_cvtps_epi32, from)
 
 #undef _mm256_dpbusd_avx_epi32

@@ -1,0 +1,3 @@
+#include "common/packed/vector_loops.hpp"
+
+constinit const lamina::packed::Loops lamina::packed::Loops::avx512 = these_loops;
