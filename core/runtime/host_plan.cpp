@@ -1,6 +1,7 @@
 #include "core/runtime/host_plan.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 #include "core/runtime/memory_plan.hpp"
@@ -12,8 +13,10 @@ namespace {
 // Rough rates of a desktop core, per cycle. They only rank one split against another.
 constexpr double macs_per_cycle = 128, operations_per_cycle = 16, bytes_per_cycle = 32;
 constexpr double cycles_per_call = 500;
-// Below this, waking another core and fetching its results takes longer than the work.
-constexpr double least_cycles_per_worker = 4000;
+// Below this, meeting another core takes longer than the work. It is low because a layer that one
+// core runs alone has to fetch the other cores' results, and they its own.
+constexpr double least_cycles_per_worker = 1500;
+constexpr int64_t short_piece_bytes = 1024;
 
 double compute_cycles(const GroupGeometry::Member& member, const Dims& extent) {
   if (!has_work(*member.pass, extent)) return 0;
@@ -22,6 +25,18 @@ double compute_cycles(const GroupGeometry::Member& member, const Dims& extent) {
   const bool is_8_bit = member.bound->layer.node().precision == Precision::int8;
   return cycles_per_call + macs / macs_per_cycle * (is_8_bit ? 1 : 4) +
          static_cast<double>(cost.operations) / operations_per_cycle;
+}
+
+// Whether the region of an activation lies in short pieces. Those share cache lines with other
+// tiles, and so with other cores.
+bool is_in_pieces(const GroupGeometry::Slot& slot, const Dims& extent) {
+  if (slot.operand->constant != nullptr) return false;
+  for (int axis = 0; axis < extent.size(); ++axis) {
+    if (extent[axis] == slot.operand->shape[axis]) continue;
+    const int64_t pitch = std::abs(slot.place->strides[axis]) * size_of(slot.operand->dtype);
+    if (extent[axis] * pitch < short_piece_bytes) return true;
+  }
+  return false;
 }
 
 // What the busiest worker spends.
@@ -33,12 +48,8 @@ double cycles(const GroupGeometry& group, const Tiling& tiling, int workers) {
   for (size_t i = 0; i < group.slots().size(); ++i) {
     const GroupGeometry::Slot& slot = group.slots()[i];
     const Dims& extent = tiling.regions[i].largest;
-    // Activations that are cut within their rows come from, or go to, another core's cache.
-    const bool is_activation = slot.operand->constant == nullptr && !extent.empty();
-    const int64_t innermost = is_activation ? slot.place->order.back() : 0;
-    const bool is_cut = is_activation && extent[innermost] < slot.operand->shape[innermost];
     per_tile += static_cast<double>(extent.product() * size_of(slot.operand->dtype)) /
-                bytes_per_cycle * (is_cut ? 4 : 1);
+                bytes_per_cycle * (is_in_pieces(slot, extent) ? 4 : 1);
   }
   return per_tile * static_cast<double>(ceil_div(tiling.tile_count(), workers));
 }
@@ -126,17 +137,33 @@ Plan plan_for_host(const BoundProgram& program, int threads, int64_t cache_bytes
             .dma_dimensions = max_rank + 1};
   std::vector<Allocation> allocations = find_allocations(program, geometries);
   const size_t first_block = allocations.size();
+  // Each worker keeps one place for all its blocks that fit the cache. Memory that another core has
+  // just written would have to come from there, line by line.
+  const auto is_at_home = [&](const Group& group) {
+    return group.workers > 1 && group.block_bytes <= cache_bytes;
+  };
+  int64_t home_bytes = 0;
+  int homes = 0;
   for (int time = 0; time < std::ssize(geometries); ++time) {
     const Group& group =
         plan.groups.emplace_back(tile_for_host(geometries[time], threads, cache_bytes));
-    allocations.push_back({time, time, group.block_bytes * group.workers});
+    allocations.push_back({time, time, is_at_home(group) ? 0 : group.block_bytes * group.workers});
+    if (!is_at_home(group)) continue;
+    home_bytes = std::max(home_bytes, group.block_bytes);
+    homes = std::max(homes, group.workers);
   }
+  allocations.push_back(
+      {0, std::max(static_cast<int>(geometries.size()) - 1, 0), home_bytes * homes});
   const int64_t bytes = pack(allocations);
   for (const Allocation& allocation : allocations) {
     for (const int storage : allocation.storages) plan.addresses[storage] = {0, allocation.offset};
   }
   for (size_t time = 0; time < plan.groups.size(); ++time) {
-    plan.groups[time].block_offset = allocations[first_block + time].offset;
+    Group& group = plan.groups[time];
+    group.block_offset = allocations[first_block + time].offset;
+    if (!is_at_home(group)) continue;
+    group.block_offset = allocations.back().offset;
+    group.block_bytes = home_bytes;
   }
   const int64_t padded = bytes + LAMINA_OVERREAD_BYTES;
   plan.memories = {{"host", padded, padded, peak_live_bytes(allocations), padded}};

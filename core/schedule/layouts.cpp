@@ -62,12 +62,17 @@ std::vector<Dims> choose_layouts(const Graph& graph, const std::vector<NodeFacts
   for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
     orders.push_back(wanted[id].value_or(Dims::iota(rank_of(id))));
   }
+  // A view that nobody has a wish for lies as its input does, so its own order says nothing.
+  std::vector<bool> is_undecided(graph.tensors.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     for (const TensorId output : node.outputs) {
-      if (output == no_tensor || wanted[output] || facts[index].is_view) continue;
+      if (output == no_tensor || wanted[output]) continue;
+      is_undecided[output] = facts[index].is_view;
+      if (is_undecided[output]) continue;
       const auto model = std::find_if(node.inputs.begin(), node.inputs.end(), [&](TensorId id) {
-        return id != no_tensor && !graph[id].is_constant() && rank_of(id) == rank_of(output);
+        return id != no_tensor && !graph[id].is_constant() && !is_undecided[id] &&
+               rank_of(id) == rank_of(output);
       });
       if (model != node.inputs.end()) orders[output] = orders[*model];
     }

@@ -98,6 +98,35 @@ TEST(Schedule, ShufflesChannelsInOneCopy) {
   EXPECT_EQ(count_copies(compiled(net, find_target("host"))), 1);
 }
 
+// As in ShuffleNet: only views read the concatenation, and a view is its first part.
+TEST(Schedule, LaysAConcatenationOutLikeThePartThatIsNoView) {
+  GraphBuilder net;
+  const auto transposed = [&](TensorId id) {
+    return net.add("Transpose", {id}, {ints("perm", {0, 1, 3, 2})});
+  };
+  const TensorId x =
+      add_conv(net, net.input(random_array(DType::f32, {1, 4, 8, 8}, -1, 1, 1)), 6, 1);
+  const TensorId both =
+      net.add("Concat", {transposed(x), add_conv(net, x, 6, 1)}, {ints("axis", {1})});
+  net.output(add_conv(net, transposed(both), 4, 1));
+  EXPECT_EQ(count_copies(compiled(net, find_target("host"))), 1) << "that of the first part";
+  expect_reference_bits(net, scratchpad_target(16 << 10));
+}
+
+TEST(Schedule, KeepsEachThreadsScratchInOnePlace) {
+  GraphBuilder net;
+  const TensorId x = net.input(random_array(DType::f32, {1, 4, 64, 64}, -1, 1, 1));
+  net.output(add_conv(net, add_conv(net, add_conv(net, x, 16, 3), 24, 5), 8, 1));
+  const Context context(
+      std::make_shared<const Model>(compiled(net, find_target("host")), plugins()), 2);
+  std::vector<std::pair<int64_t, int64_t>> blocks;
+  for (const Group& group : context.plan().groups) {
+    if (group.workers == 2) blocks.emplace_back(group.block_offset, group.block_bytes);
+  }
+  ASSERT_GE(blocks.size(), 2U);
+  EXPECT_THAT(blocks, ::testing::Each(blocks[0]));
+}
+
 TEST(Schedule, DeliversInputsConstantsAndRepeatsAsOutputs) {
   GraphBuilder net;
   const TensorId x = net.input(random_array(DType::f32, {2, 3}, -1, 1, 1));
