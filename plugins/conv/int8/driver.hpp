@@ -119,7 +119,7 @@ std::unique_ptr<Algorithm> make_depthwise(const Candidate& candidate);
 std::unique_ptr<Algorithm> make_winograd(const Candidate& candidate);
 std::unique_ptr<Algorithm> make_product(const Candidate& candidate);
 
-// Whether a layer of this shape is better off with Winograd, given that many patches at least.
-bool suits_winograd(const Convolution& conv, int64_t fewest);
+// Whether a layer of this shape is better off with Winograd.
+bool suits_winograd(const Convolution& conv, const WinogradMinimum& minimum);
 
 }  // namespace lamina::conv::int8

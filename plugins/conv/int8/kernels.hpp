@@ -105,12 +105,16 @@ struct PointProducts {
   int32_t* sums;  // [patch][point][Kernels::width]
 };
 
-// In a layer with fewer patches, fetching the larger weights eats the gain. VNNI gains half as
-// much.
-inline constexpr int64_t fewest_patches = 9, fewest_patches_with_vnni = 128;
+// The smallest layer that gains. With fewer patches, fetching the larger weights eats the gain, and
+// with fewer channels in a group the transforms do. VNNI gains half as much.
+struct WinogradMinimum {
+  int64_t patches, inputs, outputs;
+};
+inline constexpr WinogradMinimum winograd_minimum{9, 12, 8},
+    winograd_minimum_with_vnni{128, 32, 32};
 
 struct WinogradLoops {
-  int64_t fewest_patches;
+  WinogradMinimum minimum;
   int unit;
   // Writes whole vectors of each point's channels, `pitch` bytes from point to point.
   void (*transform)(const uint8_t* const* pixels, int64_t channels, uint8_t* points, int64_t pitch);

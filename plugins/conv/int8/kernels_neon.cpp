@@ -3,6 +3,6 @@
 namespace lamina::conv::int8 {
 
 constexpr Kernels neon_kernels =
-    arm_kernels<Widening<int8_t>>(winograd<Neon, Widening<int16_t>>(fewest_patches));
+    arm_kernels<Widening<int8_t>>(winograd<Neon, Widening<int16_t>>(winograd_minimum));
 
 }  // namespace lamina::conv::int8

@@ -47,7 +47,7 @@ bool rounds_within_int32(const Convolution& conv, std::span<const int8::FilterSu
 // Bundles cost accuracy, so they are wished for only where a matrix product takes much time.
 uint32_t wished_bundles(const Convolution& conv) {
   const bool gains = conv.group_inputs >= int8::step_bytes && conv.window.output.product() > 16 &&
-                     !int8::suits_winograd(conv, int8::fewest_patches);
+                     !int8::suits_winograd(conv, int8::winograd_minimum);
   return gains ? int8::bundles_of_four : 0;
 }
 

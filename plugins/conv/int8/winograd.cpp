@@ -129,23 +129,22 @@ bool is_exact(const Candidate& candidate) {
 
 }  // namespace
 
-bool suits_winograd(const Convolution& conv, int64_t fewest) {
+bool suits_winograd(const Convolution& conv, const WinogradMinimum& minimum) {
   const SlidingWindow& window = conv.window;
   if (window.size != Dims{3, 3} || window.stride != Dims{1, 1} || window.dilation != Dims{1, 1}) {
     return false;
   }
   const int64_t patches =
       ceil_div(window.output[0], patch_outputs) * ceil_div(window.output[1], patch_outputs);
-  // The transforms cost as much as about ten channels on either side, and patches that hang over
-  // the edge cost as much as whole ones.
-  return conv.group_inputs >= 12 && conv.group_outputs >= 8 &&
-         patches >= ceil_div(fewest, std::max<int64_t>(conv.x.dim(0), 1)) &&
+  // Patches that hang over the edge cost as much as whole ones.
+  return conv.group_inputs >= minimum.inputs && conv.group_outputs >= minimum.outputs &&
+         patches >= ceil_div(minimum.patches, std::max<int64_t>(conv.x.dim(0), 1)) &&
          window.output.product() / 9 >= patches;
 }
 
 std::unique_ptr<Algorithm> make_winograd(const Candidate& candidate) {
   const WinogradLoops& loops = candidate.kernels.winograd;
-  if (loops.multiply == nullptr || !suits_winograd(candidate.conv, loops.fewest_patches) ||
+  if (loops.multiply == nullptr || !suits_winograd(candidate.conv, loops.minimum) ||
       !is_exact(candidate)) {
     return nullptr;
   }

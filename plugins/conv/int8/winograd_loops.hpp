@@ -115,9 +115,9 @@ template <class S, int V>
 }
 
 template <class S, class D>
-constexpr WinogradLoops winograd(int64_t fewest) {
+constexpr WinogradLoops winograd(WinogradMinimum minimum) {
   return {
-      fewest, D::unit, transform_patch<S>,
+      minimum, D::unit, transform_patch<S>,
       [](const PointProducts& job) {
         with_vectors<S>(job.channels, [&](auto vectors) { multiply_points<S, D, vectors>(job); });
       },

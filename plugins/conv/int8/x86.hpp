@@ -115,7 +115,7 @@ constexpr Kernels bundling_kernels() {
                        product<S, Broadcasting<S, Pairs, 1>>(bundles_of_two),
                        product<S, Broadcasting<S, Shorts, 2, 1>>(0, true), product<S, Wide>()},
           .depthwise = depthwise<S, TwoRows<S, Shorts>>(),
-          .winograd = winograd<S, Wide>(fewest_patches)};
+          .winograd = winograd<S, Wide>(winograd_minimum)};
 }
 
 // Bytes and Shorts multiply as vpdpbusd and vpdpwssd do, which take any weights.
@@ -128,7 +128,7 @@ constexpr Kernels vnni_kernels() {
           .widen = widen<S>,
           .products = {product<S, Broadcasting<S, Bytes, 1>>(), product<S, Wide>()},
           .depthwise = depthwise<S, TwoRows<S, Shorts>>(),
-          .winograd = winograd<S, Wide>(fewest_patches_with_vnni)};
+          .winograd = winograd<S, Wide>(winograd_minimum_with_vnni)};
 }
 
 }  // namespace
