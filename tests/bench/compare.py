@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", nargs="+", type=int, default=[1, 2])
     add("--avx2", action="store_true", help="hide newer instructions from every runtime")
     add("--seconds", type=float, default=0.9, help="timed for each figure (default: %(default)s)")
-    add("--rounds", type=int, default=3, help="that those seconds are spread over")
+    add("--rounds", type=int, default=6, help="that those seconds are spread over")
     add("--cache", type=Path, default=cache, help="for converted models (default: %(default)s)")
     add("--model-folder", type=Path, help="for exported models (default: the cache)")
     add("--lamina", type=Path, default=build / "bin" / "lamina", help="the command to time")
