@@ -1,7 +1,7 @@
 #include "core/runtime/host_plan.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
 #include <limits>
 
 #include "core/runtime/memory_plan.hpp"
@@ -16,7 +16,7 @@ constexpr double cycles_per_call = 500;
 // Below this, meeting another core takes longer than the work. It is low because a layer that one
 // core runs alone has to fetch the other cores' results, and they its own.
 constexpr double least_cycles_per_worker = 1500;
-constexpr int64_t short_piece_bytes = 1024;
+constexpr double short_piece_bytes = 1024;
 
 double compute_cycles(const GroupGeometry::Member& member, const Dims& extent) {
   if (!has_work(*member.pass, extent)) return 0;
@@ -33,8 +33,9 @@ bool is_in_pieces(const GroupGeometry::Slot& slot, const Dims& extent) {
   if (slot.operand->constant != nullptr) return false;
   for (int axis = 0; axis < extent.size(); ++axis) {
     if (extent[axis] == slot.operand->shape[axis]) continue;
-    const int64_t pitch = std::abs(slot.place->strides[axis]) * size_of(slot.operand->dtype);
-    if (extent[axis] * pitch < short_piece_bytes) return true;
+    const double pitch = std::abs(static_cast<double>(slot.place->strides[axis])) *
+                         static_cast<double>(size_of(slot.operand->dtype));
+    if (static_cast<double>(extent[axis]) * pitch < short_piece_bytes) return true;
   }
   return false;
 }

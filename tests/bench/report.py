@@ -126,7 +126,7 @@ def chart(results: list[Comparison], peers: list[str]) -> str:
         label(10, 18, f"Time in multiples of Lamina's (the dashed line), {processor()}", bold)
     ]
     for i, peer in enumerate(peers):
-        shapes += [box(10 + 110 * i, 29, bar, i), label(26 + 110 * i, 38, peer)]
+        shapes += [box(10 + 125 * i, 29, bar, i), label(26 + 125 * i, 38, peer)]
     for row, model in enumerate(models):
         shapes.append(label(margin - 8, top + pitch * (row + 0.5), model, 'text-anchor="end"'))
     for column, (title, group) in enumerate(groups.items()):
