@@ -137,6 +137,9 @@ Plan plan_for_host(const BoundProgram& program, int threads, int64_t cache_bytes
   Plan plan{.addresses = std::vector<Address>(program.storages().size()),
             .dma_dimensions = max_rank + 1};
   std::vector<Allocation> allocations = find_allocations(program, geometries);
+  // What a kernel reads past a tensor or a block is then nothing that another worker writes.
+  const int64_t gap = threads > 1 ? round_up(int64_t{LAMINA_OVERREAD_BYTES}, alignment) : 0;
+  for (Allocation& allocation : allocations) allocation.bytes += gap;
   const size_t first_block = allocations.size();
   // Each worker keeps one place for all its blocks that fit the cache. Memory that another core has
   // just written would have to come from there, line by line.
@@ -146,8 +149,8 @@ Plan plan_for_host(const BoundProgram& program, int threads, int64_t cache_bytes
   int64_t home_bytes = 0;
   int homes = 0;
   for (int time = 0; time < std::ssize(geometries); ++time) {
-    const Group& group =
-        plan.groups.emplace_back(tile_for_host(geometries[time], threads, cache_bytes));
+    Group& group = plan.groups.emplace_back(tile_for_host(geometries[time], threads, cache_bytes));
+    if (group.workers > 1) group.block_bytes += gap;
     allocations.push_back({time, time, is_at_home(group) ? 0 : group.block_bytes * group.workers});
     if (!is_at_home(group)) continue;
     home_bytes = std::max(home_bytes, group.block_bytes);
