@@ -20,6 +20,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of a file's compile time is its headers, so files are compiled, and linted, in batches.
+# A file with options of its own stays alone.
+option(CMAKE_UNITY_BUILD "Compile files in batches; without, single changes build sooner" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${LAMINA_WERROR})
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi
                     -ffp-contract=off)

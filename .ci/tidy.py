@@ -24,11 +24,15 @@ def flags_outside_build(source: Path) -> list[str]:
     return flags
 
 
+def included_names(file: Path) -> list[str]:
+    return re.findall(r'#\s*include\s*["<](.+?)[">]', file.read_text())
+
+
 def text_behind(source: Path) -> bytes:
     """Of the source and of every header of ours that it reaches."""
     files = [source]
     for file in files:
-        for name in re.findall(r'#\s*include\s*["<](.+?)[">]', file.read_text()):
+        for name in included_names(file):
             found = [(folder / name).resolve() for folder in (file.parent, *INCLUDED)]
             files += [path for path in found if path.is_file() and path not in files]
     return b"".join(file.read_bytes() for file in files)
@@ -38,19 +42,23 @@ def main() -> int:
     build = Path(sys.argv[1]).resolve()
     entries = json.loads((build / "compile_commands.json").read_text())
     compiled = {Path(entry["file"]) for entry in entries}
+    # The build's batches of sources are checked as they are compiled, which reads each header once.
+    batches = sorted(path for path in compiled if path.parent.name == "Unity")
+    batched = {Path(name) for batch in batches for name in included_names(batch)}
     passed = ROOT / ".cache" / "tidy-passed"
     passed.mkdir(parents=True, exist_ok=True)
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
-    files = [ROOT / name for name in listed]
-    if not any(path.parent == ROOT / "core/ort" for path in compiled):
+    files = [ROOT / name for name in listed if name.endswith((".c", ".cpp"))]
+    if not any(path.parent == ROOT / "core/ort" for path in compiled | batched):
         print("clang-tidy: core/ort is left out, as it is from this build")
         files = [path for path in files if path.parent != ROOT / "core/ort"]
-    settings = (ROOT / ".clang-tidy").read_bytes()
+    config = ROOT / ".clang-tidy"
 
     def passes(source: Path) -> bool:
         flags = ["-p", str(build)] if source in compiled else ["--", *flags_outside_build(source)]
-        command = ["clang-tidy", "--quiet", "--extra-arg=-w", str(source), *flags]
-        stamp = passed / hashlib.sha256(settings + text_behind(source)).hexdigest()
+        command = ["clang-tidy", "--quiet", f"--config-file={config}", "--extra-arg=-w"]
+        command += [str(source), *flags]
+        stamp = passed / hashlib.sha256(config.read_bytes() + text_behind(source)).hexdigest()
         if stamp.exists():
             return True
         result = subprocess.run(command, capture_output=True, text=True)
@@ -61,8 +69,8 @@ def main() -> int:
         return True
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(passes, (path for path in files if path.suffix in (".c", ".cpp"))))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files pass")
+        results = list(pool.map(passes, batches + [path for path in files if path not in batched]))
+    print(f"clang-tidy: {sum(results)} of {len(results)} batches and single files pass")
     return 0 if all(results) else 1
 
 

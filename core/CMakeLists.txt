@@ -12,6 +12,15 @@ function(lamina_favour_size)
   set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endfunction()
 
+# Leaves a target unoptimised, which is quicker to build, but for the sources of the given names.
+function(lamina_optimise_only target)
+  target_compile_options(${target} PRIVATE -O0)
+  get_target_property(hot ${target} SOURCES)
+  list(JOIN ARGN | names)
+  list(FILTER hot INCLUDE REGEX "/(${names})\\.cpp$")
+  set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+endfunction()
+
 # Each folder uses only those before it.
 set(folders graph registry artifact runtime interpreter)
 if(NOT LAMINA_RUNTIME_ONLY)

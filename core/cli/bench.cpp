@@ -25,7 +25,7 @@ void print_layers(const std::vector<Benchmark::LayerTime>& layers) {
   print("");
 }
 
-int run(const Arguments& arguments) {
+int do_bench(const Arguments& arguments) {
   const BenchOptions options{.runs = arguments.integer("--runs", 0, 1, 100'000'000),
                              .threads = arguments.threads(),
                              .layers = arguments.has("--layers"),
@@ -54,7 +54,7 @@ Command bench_command() {
            {"--layers", "", "Also time each layer, beside what this CPU can multiply at most"},
            {"-i,--input", "[NAME=]PATH ...", "Real input instead of random values",
             Option::Count::list}},
-          run};
+          do_bench};
 }
 
 }  // namespace lamina::cli

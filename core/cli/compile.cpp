@@ -10,7 +10,7 @@ namespace {
 
 using namespace core;
 
-int run(const Arguments& arguments) {
+int do_compile(const Arguments& arguments) {
   const CompileOptions options = read_compile_flags(arguments);
   const std::string out = arguments.value("--out");
   check_writable(out);
@@ -39,7 +39,7 @@ Command compile_command() {
           with_compile_flags(
               {{"MODEL", "", "A .onnx, .tflite or .prototxt file"},
                {"-o,--out", "OUT.lam", "The artifact to write", Option::Count::required}}),
-          run};
+          do_compile};
 }
 
 }  // namespace lamina::cli

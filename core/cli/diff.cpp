@@ -79,7 +79,7 @@ Diff compare(const Arguments& arguments) {
                         arguments.has("--isolate"), console_feedback());
 }
 
-int run(const Arguments& arguments) {
+int do_diff(const Arguments& arguments) {
   const bool is_exact = arguments.has("--exact");
   if (is_exact && arguments.has("--isolate")) {
     throw UsageError("--exact and --isolate exclude each other");
@@ -115,7 +115,7 @@ Command diff_command() {
        {"--exact", "", "Fail at the first layer and element that differ"},
        {"--executor-a", "host|reference|sim", "What runs A (host)"},
        {"--executor-b", "host|reference|sim", "What runs B (host)"}},
-      run};
+      do_diff};
 }
 
 }  // namespace lamina::cli

@@ -7,7 +7,7 @@ namespace {
 
 using namespace core;
 
-int run(const Arguments& arguments) {
+int do_eval(const Arguments& arguments) {
   if (!arguments.has("--data")) throw UsageError("--data is required");
   EvalOptions options{
       .data = Source::parse(arguments.values("--data")),
@@ -48,7 +48,7 @@ Command eval_command() {
            {"--label-offset", "N", "Add this to each label: 1 where class 0 is the background"},
            {"--against", "F32.lam", "Also compare with this artifact, which needs no labels"},
            {"--executor", "host|reference|sim", "As for run"}},
-          run};
+          do_eval};
 }
 
 }  // namespace lamina::cli

@@ -23,7 +23,7 @@ int show(const Inspection& inspection, const std::string& verdict, const Argumen
   return 0;
 }
 
-int run(const Arguments& arguments) {
+int do_inspect(const Arguments& arguments) {
   const std::string path = arguments.value("MODEL");
   const Registry registry = arguments.registry();
 #ifndef LAMINA_RUNTIME_ONLY
@@ -49,7 +49,7 @@ Command inspect_command() {
 #endif
   return {"inspect", "Show tensors, layers, plugins and memory, and whatever is unsupported",
           "lamina inspect net.lam --json\nlamina inspect net.onnx --shape x=1x3x224x224", options,
-          run};
+          do_inspect};
 }
 
 }  // namespace lamina::cli

@@ -80,7 +80,7 @@ Row offer_row(const Offer& offer) {
           hooks};
 }
 
-int list(const Arguments& arguments) {
+int list_plugins(const Arguments& arguments) {
   const core::Registry registry = arguments.registry();
   const std::vector<Offer> offers = offers_of(registry);
   if (arguments.json()) {
@@ -108,7 +108,7 @@ Command plugin_command() {
                         "Show each layer's hooks, and which layers shadow others.",
                         "lamina plugin list --plugin-path warp/build",
                         {},
-                        list};
+                        list_plugins};
   return {.name = "plugin",
           .summary = "List, start and check plugins.",
           .example =

@@ -10,7 +10,7 @@ namespace {
 
 using namespace core;
 
-int run(const Arguments& arguments) {
+int do_report(const Arguments& arguments) {
   const std::string path = arguments.value("ARTIFACT"), out = arguments.value("--out");
   check_writable(out);
   for (const std::string& source : {path, arguments.value("--against")}) {
@@ -46,7 +46,7 @@ Command report_command() {
            {"--against", "F32.lam", "Measure each layer's error against this artifact"},
            {"-i,--input", "[NAME=]PATH ...", "As for run. By default, random values",
             Option::Count::list}},
-          run};
+          do_report};
 }
 
 }  // namespace lamina::cli

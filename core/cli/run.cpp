@@ -30,7 +30,7 @@ void save_outputs(const Graph& graph, const std::vector<Array>& outputs,
   }
 }
 
-int run(const Arguments& arguments) {
+int do_run(const Arguments& arguments) {
   Runner runner(load_artifact(arguments.value("ARTIFACT")), arguments.registry(),
                 executor_named(arguments.value("--executor", "host")), arguments.threads());
   const Graph& graph = runner.graph();
@@ -70,7 +70,7 @@ Command run_command() {
             "Tuned kernels (default), plain ones, or the simulated target"},
            {"--raw", "", "Give the stored integers, not real values"},
            {"--trace", "DIR", "Write every layer's output there"}},
-          run};
+          do_run};
 }
 
 }  // namespace lamina::cli

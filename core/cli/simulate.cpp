@@ -60,7 +60,7 @@ void print_side_by_side(const Graph& graph, const std::vector<Simulation>& simul
   print_table(headings, rows);
 }
 
-int run(const Arguments& arguments) {
+int do_simulate(const Arguments& arguments) {
   const bool with_timeline = arguments.has("--timeline");
   if (with_timeline && arguments.values("--target").size() > 1) {
     throw UsageError("--timeline is for one target at a time");
@@ -103,7 +103,7 @@ Command simulate_command() {
            {"--target", "NAME|FILE.yaml ...",
             "By default, the artifact's own. Several: side by side", Option::Count::list},
            {"--timeline", "FILE.json", "Write computing and transfers in Chrome's trace format"}},
-          run};
+          do_simulate};
 }
 
 }  // namespace lamina::cli

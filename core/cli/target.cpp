@@ -8,7 +8,7 @@ namespace {
 
 using namespace core;
 
-int list(const Arguments& arguments) {
+int list_targets(const Arguments& arguments) {
   const std::vector<Target> targets = builtin_targets();
   if (arguments.json()) {
     print_json(Json::list(targets, [](const Target& target) { return to_json(target); }));
@@ -39,7 +39,8 @@ int show(const Arguments& arguments) {
 }  // namespace
 
 Command target_command() {
-  const Command list_command{"list", "List the built-in targets", "lamina target list", {}, list};
+  const Command list_command{
+      "list", "List the built-in targets", "lamina target list", {}, list_targets};
   const Command show_command{
       "show",
       "Print a target's file, which can be the start of your own",

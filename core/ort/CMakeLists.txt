@@ -23,6 +23,5 @@ target_compile_definitions(lamina_ort PRIVATE LAMINA_VERSION="${PROJECT_VERSION}
 target_link_options(lamina_ort PRIVATE LINKER:--gc-sections LINKER:--no-undefined LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # The others do nothing in a run, and pass over no data.
-list(FILTER sources EXCLUDE REGEX "/(cache|calibration|halves|provider|subgraph)\\.cpp$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+lamina_optimise_only(lamina_ort cache calibration halves provider subgraph)
 install(TARGETS lamina_ort DESTINATION lib COMPONENT toolchain)

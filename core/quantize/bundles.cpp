@@ -16,7 +16,7 @@ constexpr double tolerated_share = 0.26;
 // ...or else this much noise over signal: 40 dB below it, or 30 dB where plain ranges will do.
 double tolerated_noise(Effort effort) { return effort == Effort::best ? 1e-4 : 1e-3; }
 
-constexpr int64_t judged_samples = 8, probing_samples = 2;
+constexpr int64_t bundling_samples = 8, probing_samples = 2;
 // Each probe costs a run of the model, so the layers of a deep one are taken several at a time.
 int64_t most_probes(Effort effort) { return effort == Effort::best ? 64 : 16; }
 
@@ -155,7 +155,7 @@ Lowered finish_with_bundles(Recipe& recipe, const Job& job, const Finish& finish
   if (wishes.empty() || job.options.bundles == Bundles::always) return bundled;
 
   // From the cheapest evidence that the bundles are harmless to the dearest.
-  const Judge judge(model, job, judged_samples);
+  const Judge judge(model, job, bundling_samples);
   const auto tolerated = [&](double without) {
     return std::max(tolerated_share * without, tolerated_noise(job.options.effort));
   };

@@ -14,7 +14,7 @@ namespace {
 constexpr double least_magnification = 16;
 constexpr int64_t most_channels = 512;
 // One channel's extremes on a few samples are less sure than a whole tensor's.
-constexpr float headroom = 4, largest_gain = 64;
+constexpr float channel_headroom = 4, largest_table_gain = 64;
 
 // A linear layer, the lookup that alone reads it, and the depthwise layer that alone reads that.
 struct Site {
@@ -148,10 +148,10 @@ void give_tables(Graph& graph, const Site& site, const std::vector<Range>& seen,
   std::vector<Form> from, to;
   std::vector<int16_t> entries;
   for (const Range range : seen) {
-    const float reach = reach_of(
-        {std::max(headroom * range.low, needed.low), std::min(headroom * range.high, needed.high)});
-    from.push_back(signed_form(std::max(reach, reach_of(needed) / largest_gain)));
-    float result_reach = most / largest_gain;
+    const float reach = reach_of({std::max(channel_headroom * range.low, needed.low),
+                                  std::min(channel_headroom * range.high, needed.high)});
+    from.push_back(signed_form(std::max(reach, reach_of(needed) / largest_table_gain)));
+    float result_reach = most / largest_table_gain;
     const Array coarse = tabulate(model, plan, last, from.back(), old_to, registry);
     for (const int16_t q : coarse.values<int16_t>()) {
       result_reach = std::max(result_reach, std::abs(old_to.dequantize(q)));

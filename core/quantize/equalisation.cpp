@@ -9,7 +9,6 @@
 namespace lamina::core::quantizer {
 namespace {
 
-constexpr int none = ChannelSets::none;
 // A channel that the samples hardly woke may be lively on other data.
 constexpr double largest_gain = 64;
 // One channel's extremes on a few samples are less sure than a whole tensor's.
@@ -45,8 +44,9 @@ std::vector<Set> measure(const Model& model, const ChannelSets& found,
                          const Calibration& calibration) {
   std::vector<Set> sets(found.count);
   const auto for_each_channel = [&](TensorId id, const auto& visit) {
-    for (size_t c = 0; found.axes[id] != none && c < found.sets[id].size(); ++c) {
-      if (found.sets[id][c] != none) visit(sets[found.sets[id][c]], calibration.channels[id][c]);
+    for (size_t c = 0; found.axes[id] != ChannelSets::none && c < found.sets[id].size(); ++c) {
+      if (found.sets[id][c] != ChannelSets::none)
+        visit(sets[found.sets[id][c]], calibration.channels[id][c]);
     }
   };
   for (TensorId id = 0; id < std::ssize(found.axes); ++id) {
@@ -56,7 +56,7 @@ std::vector<Set> measure(const Model& model, const ChannelSets& found,
     });
   }
   for (TensorId id = 0; id < std::ssize(found.axes); ++id) {
-    if (found.axes[id] == none) continue;
+    if (found.axes[id] == ChannelSets::none) continue;
     const Range limits = limits_of(model, calibration, id);
     for_each_channel(id, [&](Set& set, Range range) {
       const double slack = margin * set.spread;
@@ -109,10 +109,10 @@ Graph equalise(const Model& model, const ChannelSets& found, const Calibration& 
   const std::vector<Set> sets = measure(model, found, calibration);
   Graph graph = model.graph;
   for (TensorId id = 0; id < std::ssize(found.axes); ++id) {
-    if (found.axes[id] == none) continue;
+    if (found.axes[id] == ChannelSets::none) continue;
     Quantization inverses{.axis = found.axes[id]};
     for (const int set : found.sets[id])
-      inverses.scales.push_back(set == none ? 1 : 1 / sets[set].gain());
+      inverses.scales.push_back(set == ChannelSets::none ? 1 : 1 / sets[set].gain());
     if (std::any_of(inverses.scales.begin(), inverses.scales.end(),
                     [](float x) { return x != 1; })) {
       graph[id].equalisation = std::move(inverses);

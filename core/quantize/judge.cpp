@@ -8,7 +8,7 @@
 namespace lamina::core::quantizer {
 namespace {
 
-constexpr int64_t most_held_bytes = int64_t{128} << 20;
+constexpr int64_t most_reference_bytes = int64_t{128} << 20;
 
 // Indices and lists of detections jump with the least noise. What they are made from does not.
 std::vector<bool> smooth_results(const Model& model) {
@@ -65,7 +65,7 @@ Judge::Judge(const Model& model, const Job& job, int64_t most_samples) : job_(jo
   }
   for (const Input& input : graph.inputs) bytes += graph[input.tensor].bytes();
   const std::vector<int64_t> chosen =
-      job.some_samples(std::clamp<int64_t>(most_held_bytes / bytes, 1, most_samples));
+      job.some_samples(std::clamp<int64_t>(most_reference_bytes / bytes, 1, most_samples));
   inputs_.resize(chosen.size());
   expected_.resize(chosen.size());
   const Interpreter interpreter(graph, job.registry, Interpreter::Kernels::tuned);

@@ -10,7 +10,7 @@ namespace {
 
 // Each part costs a run of the model, so the layers of a very deep one are taken several at a time.
 constexpr int64_t most_parts = 160;
-constexpr int64_t probing_samples = 4;
+constexpr int64_t widening_samples = 4;
 // Conversions are taken to cost at least this share of the int8 latency, so that no part is free.
 constexpr double least_overhead = 0.1;
 
@@ -45,7 +45,7 @@ void request(Recipe& recipe, const Part& part, Precision precision) {
 }
 
 void measure_errors(std::vector<Part>& parts, const Recipe& recipe, const Job& job) {
-  const Judge judge(*recipe.model, job, probing_samples);
+  const Judge judge(*recipe.model, job, widening_samples);
   Recipe exact = recipe;
   exact.requests.precision = Precision::f32;
   for (std::optional<Precision>& precision : exact.requests.precisions) precision = Precision::f32;

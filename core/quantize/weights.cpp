@@ -10,7 +10,7 @@ namespace lamina::core::quantizer {
 namespace {
 
 // Keeps the product with the input's scale a normal float.
-constexpr double smallest_product = 1e-36, smallest_scale = 1e-30;
+constexpr double smallest_product = 1e-36, smallest_weight_scale = 1e-30;
 
 // The model's own scales, for integers of the setting's type. Empty if they cannot serve.
 Quantization pinned_scales(const Tensor& weights, const WeightSetting& setting) {
@@ -70,7 +70,7 @@ std::vector<float> finest_scales(const Tensor& weights, const std::vector<double
     const double safe =
         (total[c] * setting.largest_input() + bias_steps[c]) / (0.99 * setting.largest_sum());
     const double scale =
-        std::max({natural, safe, smallest_scale, smallest_product / setting.input.scale});
+        std::max({natural, safe, smallest_weight_scale, smallest_product / setting.input.scale});
     scales.push_back(static_cast<float>(std::min(scale, 1e38)));
   }
   return scales;

@@ -8,7 +8,7 @@ using Kind = Operand::Kind;
 // Keeps index * stride and size * dilation inside int64.
 constexpr int64_t largest_window_number = int64_t{1} << 30;
 
-struct Answers {
+struct DataflowAnswers {
   std::vector<lamina_pass> passes;
   std::vector<lamina_access> accesses;
 };
@@ -226,9 +226,10 @@ Dataflow Layer::dataflow() const {
     flow = list_operands(*node_, kept);
     flow.declared = hooks.describe != nullptr;
     if (flow.declared) {
-      Answers answers;
-      const lamina_dataflow_sink sink{sizeof sink, &answers, collect<&Answers::passes, Answers>,
-                                      collect<&Answers::accesses, Answers>};
+      DataflowAnswers answers;
+      const lamina_dataflow_sink sink{sizeof sink, &answers,
+                                      collect<&DataflowAnswers::passes, DataflowAnswers>,
+                                      collect<&DataflowAnswers::accesses, DataflowAnswers>};
       if (hooks.describe(state_.get(), &sink, error) != LAMINA_OK) return LAMINA_FAILED;
       for (const lamina_pass& pass : answers.passes) {
         flow.passes.push_back(checked_pass(pass, hooks.merge != nullptr));

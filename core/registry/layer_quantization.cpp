@@ -6,7 +6,7 @@ namespace {
 // Far above what a layer adds, and low enough that a wild index allocates nothing much.
 constexpr int most_added_inputs = 64;
 
-struct Answers {
+struct QuantizationAnswers {
   std::vector<lamina_input_role> inputs;
   std::vector<lamina_output_rule> outputs;
   std::vector<lamina_quantization_summary> summaries;
@@ -31,7 +31,7 @@ void check_role(const lamina_input_role& role, const Tensor& input) {
         "a weight has 8 to 16 bits, not ", role.wide_bits);
 }
 
-Roles complete(const Answers& answers, const AbiNode& node) {
+Roles complete(const QuantizationAnswers& answers, const AbiNode& node) {
   const lamina_node& abi = node.abi();
   Roles roles;
   const auto extend_to = [&](int count) {
@@ -85,10 +85,11 @@ std::optional<Roles> Layer::roles() const {
   if (type_->quantization.describe == nullptr) return std::nullopt;
   Roles roles;
   call("quantization", [&](lamina_error* error) {
-    Answers answers;
-    const lamina_quantization_sink sink{sizeof sink, &answers, collect<&Answers::inputs, Answers>,
-                                        collect<&Answers::outputs, Answers>,
-                                        collect<&Answers::summaries, Answers>};
+    QuantizationAnswers answers;
+    const lamina_quantization_sink sink{
+        sizeof sink, &answers, collect<&QuantizationAnswers::inputs, QuantizationAnswers>,
+        collect<&QuantizationAnswers::outputs, QuantizationAnswers>,
+        collect<&QuantizationAnswers::summaries, QuantizationAnswers>};
     const lamina_status status = type_->quantization.describe(state_.get(), &sink, error);
     if (status == LAMINA_OK) roles = complete(answers, *node_);
     return status;

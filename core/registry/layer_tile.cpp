@@ -4,13 +4,13 @@
 namespace lamina::core {
 namespace {
 
-struct Answers {
+struct TileAnswers {
   std::vector<lamina_tile_buffer> tile;
   std::vector<lamina_kept_buffer> kept;
 
   lamina_scratch_sink sink() {
-    return {sizeof(lamina_scratch_sink), this, collect<&Answers::tile, Answers>,
-            collect<&Answers::kept, Answers>};
+    return {sizeof(lamina_scratch_sink), this, collect<&TileAnswers::tile, TileAnswers>,
+            collect<&TileAnswers::kept, TileAnswers>};
   }
 };
 
@@ -78,7 +78,7 @@ Region Layer::region(const Dataflow& flow, int pass, const Access& access, const
 
 std::vector<lamina_tile_buffer> Layer::scratch(int pass, const Dims& extent) const {
   if (type_->scratch.per_tile == nullptr) return {};
-  Answers answers;
+  TileAnswers answers;
   call("scratch", [&](lamina_error* error) {
     const lamina_scratch_sink sink = answers.sink();
     const lamina_status status =
@@ -98,7 +98,7 @@ std::vector<lamina_tile_buffer> Layer::scratch(int pass, const Dims& extent) con
 
 std::vector<lamina_kept_buffer> Layer::kept_buffers() const {
   if (type_->scratch.kept == nullptr) return {};
-  Answers answers;
+  TileAnswers answers;
   call("scratch", [&](lamina_error* error) {
     const lamina_scratch_sink sink = answers.sink();
     const lamina_status status = type_->scratch.kept(state_.get(), &sink, error);

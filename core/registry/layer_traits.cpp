@@ -3,7 +3,7 @@
 namespace lamina::core {
 namespace {
 
-struct Answers {
+struct TraitAnswers {
   Traits traits;
   std::vector<lamina_index_map> maps;
   std::vector<lamina_layout> layouts;
@@ -11,7 +11,7 @@ struct Answers {
 
 void take_traits(void* context, const lamina_traits* described) {
   const lamina_traits abi = read_sized(described);
-  Answers& answers = *static_cast<Answers*>(context);
+  TraitAnswers& answers = *static_cast<TraitAnswers*>(context);
   answers.traits = {abi.flags, abi.epilogues, abi.input, abi.axis, abi.low, abi.high};
   if (abi.channels <= 0 || abi.gains == nullptr || abi.offsets == nullptr) return;
   answers.traits.gains.assign(abi.gains, abi.gains + abi.channels);
@@ -97,12 +97,12 @@ const lamina_layout* Traits::find_layout(bool is_output, int index) const {
 
 Traits Layer::traits() const {
   if (type_->traits.describe == nullptr) return {};
-  Answers answers;
+  TraitAnswers answers;
   Traits& traits = answers.traits;
   call("traits", [&](lamina_error* error) {
     const lamina_traits_sink sink{sizeof sink, &answers, take_traits,
-                                  collect<&Answers::maps, Answers>,
-                                  collect<&Answers::layouts, Answers>};
+                                  collect<&TraitAnswers::maps, TraitAnswers>,
+                                  collect<&TraitAnswers::layouts, TraitAnswers>};
     const lamina_status status = type_->traits.describe(state_.get(), &sink, error);
     if (status != LAMINA_OK) return status;
     check_flags(traits, *node_);

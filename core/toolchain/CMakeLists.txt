@@ -1,8 +1,6 @@
 lamina_core_library(toolchain lamina_runtime lamina_interpreter)
 # Only the loops over pixels and values are hot.
-file(GLOB_RECURSE cold CONFIGURE_DEPENDS *.cpp)
-list(FILTER cold EXCLUDE REGEX "/(stb|image|image_input|resize|tensors|scores|discrepancy|report)\\.cpp$")
-set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -O0)
+lamina_optimise_only(lamina_toolchain stb image image_input resize tensors scores discrepancy report)
 
 # A board's build leaves out these folders, and so needs no library that is not header-only.
 if(LAMINA_RUNTIME_ONLY)

@@ -85,12 +85,12 @@ std::optional<Moment> moment_of(Tensor tensor, const Editor& graph) {
   return x == raw->squared ? std::optional(Moment{raw->axes, {}, x}) : std::nullopt;
 }
 
-struct Spread : Moment {
+struct Deviation : Moment {
   float epsilon;
 };
 
 // If the tensor is sqrt(moment + epsilon).
-std::optional<Spread> spread_of(const Tensor& divisor, const Editor& graph) {
+std::optional<Deviation> spread_of(const Tensor& divisor, const Editor& graph) {
   const Node root = made_by("Sqrt", divisor, graph);
   const Node sum = root ? made_by("Add", root.input(0), graph) : Node();
   if (!sum || divisor.dtype() != DType::f32) return std::nullopt;
@@ -98,11 +98,11 @@ std::optional<Spread> spread_of(const Tensor& divisor, const Editor& graph) {
   const std::optional<float> epsilon = scalar_of(sum.input(side));
   const std::optional<Moment> moment =
       epsilon ? moment_of(sum.input(1 - side), graph) : std::nullopt;
-  return moment ? std::optional(Spread{*moment, *epsilon}) : std::nullopt;
+  return moment ? std::optional(Deviation{*moment, *epsilon}) : std::nullopt;
 }
 
 // The layer that stands for `anchor`, or nothing if there is none for those axes.
-Tensor add_layer(const Node& anchor, const Tensor& x, const Spread& spread, bool subtracts_mean,
+Tensor add_layer(const Node& anchor, const Tensor& x, const Deviation& spread, bool subtracts_mean,
                  Editor& graph) {
   const ReducedAxes axes = spread.axes;
   if (anchor.output().shape() != x.shape()) return {};
@@ -124,7 +124,7 @@ Tensor add_layer(const Node& anchor, const Tensor& x, const Spread& spread, bool
 
 // As add_layer(), if the value over that divisor is a normalization.
 Tensor normalized(const Node& anchor, const Tensor& value, const Tensor& divisor, Editor& graph) {
-  const std::optional<Spread> spread = spread_of(divisor, graph);
+  const std::optional<Deviation> spread = spread_of(divisor, graph);
   if (!spread) return {};
   // Some exporters subtract the mean twice, once for each use.
   const Tensor source = uncentred(value, spread->axes, graph);
@@ -167,7 +167,7 @@ bool normalize_as_tensorflow(const Node& anchor, Editor& graph) {
   const Tensor x = scaled.input(0);
   const Tensor mean = cofactor(made_by("Mul", offset.input(1), graph), scaled.input(1));
   const Gain gain(scaled.input(1), graph);
-  const std::optional<Spread> spread = mean ? spread_of(gain.divisor, graph) : std::nullopt;
+  const std::optional<Deviation> spread = mean ? spread_of(gain.divisor, graph) : std::nullopt;
   if (!spread || spread->variance_of != x || averaged(mean, spread->axes, graph) != x) return false;
   const Tensor y = add_layer(anchor, x, *spread, true, graph);
   return y && graph.replace(0, graph.add({"", "Add", 14, {gain.weigh(y, graph), offset.input(0)}}));

@@ -31,6 +31,7 @@ function(lamina_add_kernel_library target kind)
     set(tuned ${ARGN})
     list(FILTER tuned INCLUDE REGEX "_${isa}\\.c(pp)?$")
     set_property(SOURCE ${tuned} APPEND PROPERTY COMPILE_OPTIONS ${${isa}})
+    set_property(SOURCE ${tuned} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
     list(APPEND sources ${tuned})
   endforeach()
 

@@ -10,7 +10,7 @@
 namespace lamina::core {
 namespace {
 
-using Format = Preprocessing::Format;
+using PixelFormat = Preprocessing::Format;
 using Channels = Preprocessing::Channels;
 using Matrix = std::vector<std::vector<float>>;  // A row for each channel of the result.
 
@@ -53,7 +53,7 @@ Matrix colour_matrix(const CameraInput& camera) {
   Matrix matrix = is_grey ? Matrix(camera.images[1], {0.299F, 0.587F, 0.114F})
                           : Matrix{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
   if (!is_grey && camera.channels == Channels::bgr) std::reverse(matrix.begin(), matrix.end());
-  if (camera.format == Format::bgr) {
+  if (camera.format == PixelFormat::bgr) {
     for (std::vector<float>& row : matrix) std::reverse(row.begin(), row.end());
   }
   return matrix;
@@ -69,8 +69,8 @@ class Front {
   // From the frame to real values, as [N, C, H, W]. `pin` is what the model wants them stored as.
   TensorId develop(TensorId frame, const Levels& levels, const std::optional<Pin>& pin) {
     const auto [n, h, w] = std::tuple(camera_.images[0], camera_.images[2], camera_.images[3]);
-    const bool is_packed = camera_.format == Format::rgb || camera_.format == Format::bgr;
-    const bool is_nv12 = camera_.format == Format::nv12;
+    const bool is_packed = camera_.format == PixelFormat::rgb || camera_.format == PixelFormat::bgr;
+    const bool is_nv12 = camera_.format == PixelFormat::nv12;
     const bool mixes =
         is_nv12 || (is_packed && colour_matrix(camera_) != Matrix{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}});
     const Quantization direct = mixes ? Quantization{} : as_quantization(levels, camera_.dtype);

@@ -113,7 +113,7 @@ class Lowering {
   TensorId zero_point_ = no_tensor;  // Of an operand, whose type the output shares.
 };
 
-bool replace(Builder& out, const Node& node) {
+bool expand_node(Builder& out, const Node& node) {
   if (!node.domain.empty() && node.domain != "com.microsoft") return false;
   if (!node.domain.empty() && (node.type == "QuantizeLinear" || node.type == "DequantizeLinear")) {
     out.add({node.name, "", node.type, 21, node.inputs, node.outputs, node.attributes});
@@ -124,6 +124,6 @@ bool replace(Builder& out, const Node& node) {
 
 }  // namespace
 
-Graph expand_qlinear(Graph graph) { return replace_nodes(std::move(graph), replace); }
+Graph expand_qlinear(Graph graph) { return replace_nodes(std::move(graph), expand_node); }
 
 }  // namespace lamina::core::onnx

@@ -80,7 +80,7 @@ constexpr std::pair<std::string_view, void (*)(Builder&, const Node&)> withdrawn
     {"ScaledTanh", scaled_activation},
 };
 
-bool replace(Builder& out, const Node& node) {
+bool modernise_node(Builder& out, const Node& node) {
   for (const auto& [type, write] : withdrawn) {
     if (!node.domain.empty() || node.type != type) continue;
     check(optional_input(node, 0) != no_tensor && node.outputs.size() == 1,
@@ -93,6 +93,6 @@ bool replace(Builder& out, const Node& node) {
 
 }  // namespace
 
-Graph replace_withdrawn(Graph graph) { return replace_nodes(std::move(graph), replace); }
+Graph replace_withdrawn(Graph graph) { return replace_nodes(std::move(graph), modernise_node); }
 
 }  // namespace lamina::core::onnx

@@ -135,7 +135,7 @@ void cumulative_sum(Translator& t, const char*) {
             int_attribute("reverse", t.option("reverse"))});
 }
 
-constexpr Rule rules[] = {
+constexpr Rule arithmetic_table[] = {
     // clang-format off
     {"ABS", elementwise, "Abs"},             {"ADD", elementwise, "Add"},
     {"ADD_N", elementwise, "Sum"},           {"CEIL", elementwise, "Ceil"},
@@ -175,6 +175,6 @@ constexpr Rule rules[] = {
 
 }  // namespace
 
-std::span<const Rule> arithmetic_rules() { return rules; }
+std::span<const Rule> arithmetic_rules() { return arithmetic_table; }
 
 }  // namespace lamina::core::tflite

@@ -143,7 +143,7 @@ void batch_product(Translator& t, const char*) {
   t.finish("MatMul", {operand(0, "adj_x"), operand(1, "adj_y")});
 }
 
-constexpr Rule rules[] = {
+constexpr Rule image_table[] = {
     {"CONV_2D", convolution},
     {"DEPTHWISE_CONV_2D", convolution},
     {"TRANSPOSE_CONV", transposed_convolution},
@@ -162,6 +162,6 @@ constexpr Rule rules[] = {
 
 }  // namespace
 
-std::span<const Rule> image_rules() { return rules; }
+std::span<const Rule> image_rules() { return image_table; }
 
 }  // namespace lamina::core::tflite

@@ -263,7 +263,7 @@ void batch_to_space(Translator& t, const char*) {
   t.finish("Slice", {y, t.ints(starts), t.ints(ends), t.ints(axes)});
 }
 
-constexpr Rule rules[] = {
+constexpr Rule shape_table[] = {
     {"DENSIFY", as_is, "Identity"},
     {"RESHAPE", reshape},
     {"SQUEEZE", squeeze},
@@ -297,6 +297,6 @@ constexpr Rule rules[] = {
 
 }  // namespace
 
-std::span<const Rule> shape_rules() { return rules; }
+std::span<const Rule> shape_rules() { return shape_table; }
 
 }  // namespace lamina::core::tflite

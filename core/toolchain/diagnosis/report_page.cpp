@@ -19,7 +19,7 @@ Json error_json(const Discrepancy& error) {
                       {"clipped", error.clipped_share()}};
 }
 
-Json layer_json(const Report::Layer& layer) {
+Json page_row_json(const Report::Layer& layer) {
   const auto same = [](int64_t value) { return value; };
   Json::Object json{{"name", layer.facts.name},
                     {"op", layer.facts.op},
@@ -101,7 +101,7 @@ std::string report_page(const Report& report, const std::string& title) {
                                  {"samples", report.samples},
                                  {"threads", report.threads},
                                  {"advice", to_json(advise(report))},
-                                 {"layers", Json::list(report.layers, layer_json)},
+                                 {"layers", Json::list(report.layers, page_row_json)},
                                  {"outputs", Json::list(report.outputs, output_json)},
                                  {"memories", to_json(simulation.memory)},
                                  {"blocks", Json::list(report.blocks, block_json)},

@@ -87,7 +87,9 @@ struct __attribute__((visibility("hidden"))) Library {
     return ::lamina::detail::Library::instance().is_complete ? &plugin : nullptr; \
   }
 
-// For a library of several files: adds this file's layers and rewrites. Once per file.
-#define LAMINA_REGISTER(...)                             \
-  [[maybe_unused]] static const bool lamina_registered = \
+// For a library of several files: adds this file's layers and rewrites.
+#define LAMINA_REGISTER(...)                                                            \
+  [[maybe_unused]] static const bool LAMINA_NUMBERED(lamina_registered_, __COUNTER__) = \
       ::lamina::detail::Library::instance().add<__VA_ARGS__>();
+#define LAMINA_NUMBERED(name, number) LAMINA_JOINED(name, number)
+#define LAMINA_JOINED(name, number) name##number

@@ -11,7 +11,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_include_directories(conv_emulated PRIVATE emulated ${plugins} ${SIMDE_INCLUDE_DIR})
   target_compile_options(conv_emulated PRIVATE -mavx2 -Og)
   target_link_libraries(conv_emulated PRIVATE Lamina::sdk lamina_packed)
-  set_target_properties(conv_emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY .)
+  set_target_properties(conv_emulated PROPERTIES UNITY_BUILD OFF LIBRARY_OUTPUT_DIRECTORY .)
   add_dependencies(conv_emulated plugin_conv)
   add_dependencies(conv_tests conv_emulated)
   set_source_files_properties(int8_test.cpp PROPERTIES
