@@ -42,13 +42,14 @@ def main() -> int:
     build = Path(sys.argv[1]).resolve()
     entries = json.loads((build / "compile_commands.json").read_text())
     compiled = {Path(entry["file"]) for entry in entries}
-    # The build's batches of sources are checked as they are compiled, which reads each header once.
-    batches = sorted(path for path in compiled if path.parent.name == "Unity")
-    batched = {Path(name) for batch in batches for name in included_names(batch)}
     passed = ROOT / ".cache" / "tidy-passed"
     passed.mkdir(parents=True, exist_ok=True)
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     files = [ROOT / name for name in listed if name.endswith((".c", ".cpp"))]
+    # The build's batches of sources are checked as they are compiled, which reads each header once.
+    batches = [path for path in sorted(compiled) if path.parent.name == "Unity"]
+    batches = [path for path in batches if Path(included_names(path)[0]) in files]
+    batched = {Path(name) for batch in batches for name in included_names(batch)}
     if not any(path.parent == ROOT / "core/ort" for path in compiled | batched):
         print("clang-tidy: core/ort is left out, as it is from this build")
         files = [path for path in files if path.parent != ROOT / "core/ort"]
