@@ -54,12 +54,13 @@ def main() -> int:
         print("clang-tidy: core/ort is left out, as it is from this build")
         files = [path for path in files if path.parent != ROOT / "core/ort"]
     config = ROOT / ".clang-tidy"
+    settings = config.read_bytes()
 
     def passes(source: Path) -> bool:
         flags = ["-p", str(build)] if source in compiled else ["--", *flags_outside_build(source)]
         command = ["clang-tidy", "--quiet", f"--config-file={config}", "--extra-arg=-w"]
         command += [str(source), *flags]
-        stamp = passed / hashlib.sha256(config.read_bytes() + text_behind(source)).hexdigest()
+        stamp = passed / hashlib.sha256(settings + text_behind(source)).hexdigest()
         if stamp.exists():
             return True
         result = subprocess.run(command, capture_output=True, text=True)

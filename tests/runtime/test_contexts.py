@@ -11,7 +11,7 @@ from support.onnx_builder import Net
 PROGRAM = Path(os.environ.get("LAMINA_THREAD_BUILD", BUILD)) / "test-bin" / "eight_contexts"
 
 
-# With 8 and 24 channels, the kernels of every instruction set read past a tensor's end.
+# With 8 and 24 channels, a vector of the depthwise kernel reaches past its input's end.
 @pytest.mark.parametrize("channels", [8, 16, 24])
 @pytest.mark.parametrize("precision", ["int8", "int16"])
 def test_eight_contexts_give_the_same_bits(tmp_path, precision, channels):
