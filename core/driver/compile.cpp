@@ -3,6 +3,7 @@
 #include "core/compiler/schedule/schedule.hpp"
 #include "core/driver/inputs.hpp"
 #include "core/driver/output_formats.hpp"
+#include "core/driver/pass_list.hpp"
 #include "core/io/accuracy_text.hpp"
 
 namespace lamina::core {
@@ -41,7 +42,10 @@ void rehearse(const Graph& folded, const CompileInputs& inputs, const CompileOpt
   quick.progress = nullptr;
   quick.warn = nullptr;
 
-  Graph graph = fuse(quantize(folded, registry, one_sample, quick).graph, registry);
+  PassRunner passes(options, registry);
+  Graph graph = quantize(folded, registry, one_sample, quick).graph;
+  graph = passes.run_plugins(LAMINA_AFTER_QUANTIZATION, std::move(graph));
+  graph = passes.run(fuse_pass, fuse, std::move(graph));
   graph = format_outputs(std::move(graph), options, registry);
   if (options.require_exact) check_exact(graph, options.model);
   schedule(std::move(graph), registry, inputs.target);
@@ -57,17 +61,22 @@ Quantized quantize_if_asked(Graph graph, const CompileInputs& inputs, const Regi
 Artifact compile(const CompileOptions& options, const Registry& registry,
                  const Feedback& feedback) {
   // Import and resolve.
-  CompileInputs inputs = prepare_inputs(options, registry, feedback);
+  PassRunner passes(options, registry, feedback);
+  CompileInputs inputs = prepare_inputs(options, registry, feedback, &passes);
 
-  // Fold into weights.
-  Graph graph = fold_into_weights(std::move(inputs.graph), registry);
+  // Fold into weights, and let the plugins edit the f32 graph.
+  Graph graph = passes.run(fold_pass, fold_into_weights, std::move(inputs.graph));
+  graph = passes.run_plugins(LAMINA_BEFORE_QUANTIZATION, std::move(graph), inputs.samples);
 
-  // Quantize.
+  // Quantize, and let the plugins edit the result.
   rehearse(graph, inputs, options, registry);
   Quantized quantized = quantize_if_asked(std::move(graph), inputs, registry);
+  passes.dump(quantize_pass, quantized.graph);
+  graph = passes.run_plugins(LAMINA_AFTER_QUANTIZATION, std::move(quantized.graph), inputs.samples,
+                             &quantized.accuracy);
 
   // Fuse, and give the outputs the formats that were asked for.
-  graph = fuse(std::move(quantized.graph), registry);
+  graph = passes.run(fuse_pass, fuse, std::move(graph));
   graph = format_outputs(std::move(graph), options, registry);
   if (options.require_exact) check_exact(graph, options.model);
 

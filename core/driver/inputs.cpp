@@ -11,6 +11,7 @@
 #include "core/driver/batch.hpp"
 #include "core/driver/boundary.hpp"
 #include "core/driver/output_formats.hpp"
+#include "core/driver/pass_list.hpp"
 #include "core/io/npz.hpp"
 #include "core/io/tensors.hpp"
 
@@ -134,7 +135,11 @@ OpenedModel edit_and_resolve(Graph graph, const CompileOptions& options, const R
   if (!base_precision(options, came_quantized)) {
     for (Tensor& tensor : graph.tensors) tensor.encoding.reset();
   }
-  OpenedModel model{try_resolve(std::move(graph), registry, options.model), came_quantized};
+  for (std::string& problem : disabling_problems(options.disabled_passes, registry))
+    problems.push_back(std::move(problem));
+  Graph imported = options.dump_graphs.empty() ? Graph() : graph;
+  OpenedModel model{try_resolve(std::move(graph), registry, options.model, options.disabled_passes),
+                    came_quantized, std::move(imported)};
   model.problems.insert(model.problems.begin(), problems.begin(), problems.end());
   return model;
 }
@@ -158,12 +163,17 @@ OpenedModel open_model(const CompileOptions& options, const Registry& registry) 
 }
 
 CompileInputs prepare_inputs(const CompileOptions& options, const Registry& registry,
-                             const Feedback& feedback) {
+                             const Feedback& feedback, PassRunner* passes) {
   CompileInputs prepared;
   std::vector<std::string> problems;
   std::optional<OpenedModel> model;
   collect(problems, "", [&] { model = open_model(options, registry); });
   if (model) problems = model->problems;
+  // These are dumped even if the model has problems, since they help to find the cause.
+  if (model && passes != nullptr) {
+    passes->dump(import_pass, model->imported);
+    passes->dump(resolve_pass, model->graph);
+  }
   collect(problems, fmt::format("--target {}: ", options.target),
           [&] { prepared.target = find_target(options.target); });
 

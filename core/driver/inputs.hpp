@@ -4,6 +4,7 @@
 
 #include "core/compiler/passes/passes.hpp"
 #include "core/driver/options.hpp"
+#include "core/driver/pass_runner.hpp"
 #include "core/target/target.hpp"
 
 namespace lamina::core {
@@ -18,12 +19,14 @@ struct CompileInputs {
 // The imported model after the edits that the options ask for, resolved as far as it can be.
 struct OpenedModel : Resolution {
   bool came_quantized = false;
+  Graph imported;  // The graph before it was resolved. It is kept only for --dump-graphs.
 };
 // Throws only if the file cannot be imported. Any other fault is among the result's problems.
 OpenedModel open_model(const CompileOptions& options, const Registry& registry);
 
-// Throws Problems with all the faults of model, options, data and target.
+// Throws Problems with all the faults of model, options, data and target. `passes` gets the graphs
+// to dump.
 CompileInputs prepare_inputs(const CompileOptions& options, const Registry& registry,
-                             const Feedback& feedback);
+                             const Feedback& feedback, PassRunner* passes = nullptr);
 
 }  // namespace lamina::core

@@ -174,6 +174,12 @@ const std::vector<OptionSpec>& option_specs() {
       {"output-channels", "WHERE", is_named, "last makes NCHW outputs NHWC, and first the reverse",
        [](O o, S s) { choose(output(o, s).channels, s, "unmoved|first|last"); }},
 
+      {"disable-pass", "NAME", repeats | shapes_graph,
+       "Leave out this graph pass or rewrite; repeatable",
+       [](O o, S s) { o.disabled_passes.names.insert(s.value); }},
+      {"dump-graphs", "DIR", is_path, "Write the graph after each pass into this folder, as text",
+       [](O o, S s) { o.dump_graphs = s.value; }},
+
       {"target", "NAME|FILE.yaml", 0, "The device to plan for (host)",
        [](O o, S s) { o.target = s.value; }},
   };

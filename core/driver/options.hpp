@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "core/compiler/passes/passes.hpp"
 #include "core/importer/import.hpp"
 #include "core/importer/output_format.hpp"
 #include "core/io/samples.hpp"
@@ -61,6 +62,9 @@ struct CompileOptions {
   Samples samples;
   int64_t calibration_count = 0;  // 0 means all samples.
   bool random_calibration = false;
+
+  DisabledPasses disabled_passes;
+  std::string dump_graphs;  // A folder, or empty.
 
   std::string target = "host";
   int threads = 1;

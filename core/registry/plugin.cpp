@@ -82,6 +82,13 @@ Plugin read_plugin(const lamina_plugin* described) {
     check(rewrite.name && rewrite.domain && rewrite.type && rewrite.apply,
           "its rewrite {} lacks a name, a domain, a type or `apply`", i);
   }
+  const auto passes = extension<lamina_graph_passes>(abi.extension, LAMINA_EXTENSION_GRAPH_PASSES);
+  for (int i = 0; passes.passes != nullptr && i < passes.count; ++i) {
+    const lamina_graph_pass& pass = plugin.passes.emplace_back(read_sized(passes.passes[i]));
+    check(pass.name && *pass.name && pass.run, "its graph pass {} lacks a name or `run`", i);
+    check(pass.stage == LAMINA_BEFORE_QUANTIZATION || pass.stage == LAMINA_AFTER_QUANTIZATION,
+          "its graph pass {} has the unknown stage {}", pass.name, pass.stage);
+  }
   return plugin;
 }
 

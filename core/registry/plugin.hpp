@@ -37,7 +37,16 @@ struct Plugin {
   std::vector<LayerType> layers;
   std::vector<lamina_rewrite> rewrites;
   std::shared_ptr<const void> library;
+  std::vector<lamina_graph_pass> passes;
 };
+
+// Whether a rewrite's anchor has "*" as its domain or its type.
+inline bool has_wildcard(const lamina_rewrite& rewrite) {
+  return rewrite.domain == std::string_view("*") || rewrite.type == std::string_view("*");
+}
+
+// Whether a plugin's name or path is that of a Python file. Such a plugin is named after its file.
+inline bool is_python(std::string_view plugin) { return plugin.ends_with(".py"); }
 
 // If the plugin is not usable, both functions fail with the reason.
 Plugin read_plugin(const lamina_plugin* described);

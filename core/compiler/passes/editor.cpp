@@ -1,6 +1,6 @@
 #include "core/compiler/passes/editor.hpp"
 
-#include <deque>
+#include <algorithm>
 #include <map>
 
 #include "core/registry/abi_error.hpp"
@@ -32,28 +32,70 @@ Attribute attribute_from_abi(const lamina_attribute* described) {
   }
 }
 
+Quantization one_scale_from_abi(const lamina_quantization& q) {
+  if (q.count == 0) return {};
+  check(q.count == 1 && q.scales != nullptr, "a new node's result has {} scales, not one", q.count);
+  return Quantization::per_tensor(q.scales[0], q.zero_points == nullptr ? 0 : q.zero_points[0]);
+}
+
+// Reads what only a node of a quantized graph has.
+void read_quantization(const lamina_node& abi, Node& node, std::vector<Tensor>& outputs) {
+  for (int i = 0; abi.outputs != nullptr && i < abi.output_count; ++i) {
+    const lamina_tensor output = read_sized(abi.outputs[i]);
+    outputs[i] = {.dtype = DType{output.dtype},
+                  .quantization = one_scale_from_abi(output.quantization)};
+  }
+  for (int i = 0; abi.inner != nullptr && i < abi.inner_count; ++i) {
+    check(abi.inner[i].count > 0, "inner tensor {} of a new node has no scale", i);
+    node.inner.push_back(one_scale_from_abi(abi.inner[i]));
+  }
+  if (abi.epilogue == nullptr) return;
+  const lamina_epilogue epilogue = read_sized(abi.epilogue);
+  check(!epilogue.has_table && !epilogue.has_residual && epilogue.low <= epilogue.high,
+        "a new node's epilogue must be a clamp alone");
+  node.epilogue = Epilogue{{}, epilogue.low, epilogue.high};
+}
+
 class Editor {
  public:
-  Editor(const EditableGraph& editable, const Node& anchor)
-      : replacements(anchor.outputs.size(), no_tensor), editable_(editable), anchor_(anchor) {}
+  // A graph pass has no anchor.
+  Editor(const EditableGraph& editable, const Node* anchor)
+      : replacements(anchor == nullptr ? 0 : anchor->outputs.size(), no_tensor),
+        editable_(editable),
+        anchor_(anchor) {}
 
-  const lamina_node* describe(const Node& node) {
-    ShownNode& shown = nodes_.emplace_back(editable_.graph, node);
-    for (const TensorId id : node.inputs) shown.operands.push_back(describe(id));
-    for (const TensorId id : node.outputs) shown.operands.push_back(describe(id));
+  const lamina_node* describe(const Node* node) {
+    if (node == nullptr) return nullptr;
+    const auto [entry, is_new] = nodes_.try_emplace(key_of(*node), editable_.graph, *node);
+    ShownNode& shown = entry->second;
+    if (!is_new) return &shown.abi;
+    for (const TensorId id : node->inputs) shown.operands.push_back(describe(id));
+    for (const TensorId id : node->outputs) shown.operands.push_back(describe(id));
     shown.abi = shown.owner.abi();
     shown.abi.inputs = shown.operands.data();
-    shown.abi.outputs = shown.operands.data() + node.inputs.size();
+    shown.abi.outputs = shown.operands.data() + node->inputs.size();
+    keys_[&shown.abi] = entry->first;
     return &shown.abi;
   }
 
   const lamina_node* producer(const lamina_tensor* tensor) {
-    const auto known = ids_.find(tensor);
-    const Node* node = known == ids_.end() ? nullptr : editable_.producer(known->second);
-    if (node == nullptr) return nullptr;
-    const lamina_node*& shown = producers_[node->outputs];
-    if (shown == nullptr) shown = describe(*node);
-    return shown;
+    return ids_.contains(tensor) ? describe(editable_.producer(ids_[tensor])) : nullptr;
+  }
+
+  const lamina_node* consumer(const lamina_tensor* tensor, int index) {
+    return ids_.contains(tensor) ? describe(editable_.consumer(ids_[tensor], index)) : nullptr;
+  }
+
+  const lamina_node* next_node(const lamina_node* after) {
+    if (after == nullptr) return describe(editable_.next_node(nullptr));
+    if (!keys_.contains(after)) return nullptr;
+    return describe(editable_.next_node(editable_.producer(keys_[after])));
+  }
+
+  template <auto list>
+  const lamina_tensor* boundary(int index) {
+    const auto& all = editable_.graph.*list;
+    return index >= 0 && index < std::ssize(all) ? describe(all[index].tensor) : nullptr;
   }
 
   bool is_shared(const lamina_tensor* tensor) const {
@@ -80,14 +122,24 @@ class Editor {
     for (int i = 0; i < abi.attribute_count; ++i) {
       node.attributes.push_back(attribute_from_abi(abi.attributes[i]));
     }
-    for (const TensorId id : editable_.add_node(std::move(node), abi.output_count)) {
-      *outputs++ = describe(id);
-    }
+    std::vector<Tensor> stored(abi.output_count);
+    if (editable_.is_quantized) read_quantization(abi, node, stored);
+    for (const TensorId id : editable_.add_node(std::move(node), stored)) *outputs++ = describe(id);
   }
 
   void replace_output(int output, const lamina_tensor* replacement) {
+    check(anchor_ != nullptr, "a graph pass has no anchor: it replaces a tensor by another");
     check(output >= 0 && output < std::ssize(replacements), "the anchor has no output {}", output);
     replacements[output] = id_of(replacement);
+  }
+
+  // The nodes that the plugin already holds show their new inputs at once.
+  void replace(const lamina_tensor* old, const lamina_tensor* replacement) {
+    for (const Node* node : editable_.replace(id_of(old), id_of(replacement))) {
+      const auto shown = nodes_.find(key_of(*node));
+      for (size_t i = 0; shown != nodes_.end() && i < node->inputs.size(); ++i)
+        shown->second.operands[i] = describe(node->inputs[i]);
+    }
   }
 
   std::vector<TensorId> replacements;
@@ -104,6 +156,12 @@ class Editor {
     lamina_node abi{};
   };
 
+  // A node is known by one of its outputs, since no other node writes that.
+  static TensorId key_of(const Node& node) {
+    return node.outputs.empty() ? no_tensor
+                                : *std::max_element(node.outputs.begin(), node.outputs.end());
+  }
+
   const lamina_tensor* describe(TensorId id) {
     if (id == no_tensor) return nullptr;
     const auto [entry, is_new] = tensors_.try_emplace(id);
@@ -119,30 +177,35 @@ class Editor {
   TensorId id_of(const lamina_tensor* tensor) const {
     const auto known = ids_.find(tensor);
     check(known != ids_.end(), "it passed a tensor that the editor did not hand out");
-    for (const TensorId output : anchor_.outputs) {
+    if (anchor_ == nullptr) return known->second;
+    for (const TensorId output : anchor_->outputs) {
       check(output != known->second, "it used an output of the anchor, which is to be replaced");
     }
     return known->second;
   }
 
   const EditableGraph& editable_;
-  const Node& anchor_;
+  const Node* anchor_;
   std::map<TensorId, ShownTensor> tensors_;
   std::map<const lamina_tensor*, TensorId> ids_;
-  std::deque<ShownNode> nodes_;
-  std::map<std::vector<TensorId>, const lamina_node*> producers_;  // By their outputs.
+  std::map<TensorId, ShownNode> nodes_;
+  std::map<const lamina_node*, TensorId> keys_;
 };
 
 Editor& editor_of(void* context) { return *static_cast<Editor*>(context); }
 
+// The C form of a method that returns a node or a tensor. It gives null if memory runs out.
+template <auto method, class... Arguments>
+auto looked_up(void* context, Arguments... arguments) {
+  decltype((editor_of(context).*method)(arguments...)) found = nullptr;
+  guarded(nullptr, [&] { found = (editor_of(context).*method)(arguments...); });
+  return found;
+}
+
 lamina_editor editor_abi(Editor& editor) {
   return {sizeof(lamina_editor),
           &editor,
-          [](void* context, const lamina_tensor* tensor) {
-            const lamina_node* node = nullptr;
-            guarded(nullptr, [&] { node = editor_of(context).producer(tensor); });
-            return node;
-          },
+          looked_up<&Editor::producer, const lamina_tensor*>,
           [](void* context, const lamina_tensor* tensor) {
             return editor_of(context).is_shared(tensor);
           },
@@ -159,17 +222,38 @@ lamina_editor editor_abi(Editor& editor) {
           }};
 }
 
-}  // namespace
-
-RewriteAnswer call_rewrite(const lamina_rewrite& rewrite, const Node& anchor,
-                           const EditableGraph& graph) {
-  Editor editor(graph, anchor);
-  const lamina_editor abi = editor_abi(editor);
+template <class Call>
+EditAnswer answer_of(Editor& editor, const Call& call) {
   lamina_error error{};
   lamina_status status = LAMINA_FAILED;
-  guarded(&error, [&] { status = rewrite.apply(editor.describe(anchor), &abi, &error); });
+  guarded(&error, [&] { status = call(&error); });
   error.text[sizeof error.text - 1] = '\0';
   return {status, status == LAMINA_OK ? "" : error.text, std::move(editor.replacements)};
+}
+
+}  // namespace
+
+EditAnswer call_rewrite(const lamina_rewrite& rewrite, const Node& anchor,
+                        const EditableGraph& graph) {
+  Editor editor(graph, &anchor);
+  const lamina_editor abi = editor_abi(editor);
+  return answer_of(editor, [&](lamina_error* error) {
+    return rewrite.apply(editor.describe(&anchor), &abi, error);
+  });
+}
+
+EditAnswer call_graph_pass(const lamina_graph_pass& pass, const EditableGraph& graph) {
+  Editor editor(graph, nullptr);
+  lamina_editor abi = editor_abi(editor);
+  abi.next_node = looked_up<&Editor::next_node, const lamina_node*>;
+  abi.consumer = looked_up<&Editor::consumer, const lamina_tensor*, int32_t>;
+  abi.model_input = looked_up<&Editor::boundary<&Graph::inputs>, int32_t>;
+  abi.model_output = looked_up<&Editor::boundary<&Graph::outputs>, int32_t>;
+  abi.replace = [](void* context, const lamina_tensor* old, const lamina_tensor* replacement,
+                   lamina_error* error) {
+    return guarded(error, [&] { editor_of(context).replace(old, replacement); });
+  };
+  return answer_of(editor, [&](lamina_error* error) { return pass.run(&abi, error); });
 }
 
 }  // namespace lamina::core

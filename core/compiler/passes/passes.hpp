@@ -5,15 +5,17 @@
 // - fuse() moves clamps, tables and sums into the epilogues of the layers before them.
 //
 // A graph pass knows no operator. It recognises layers by their traits, roles and dataflow, so it
-// treats a user's layer like a built-in one. An edit that must name operators is a rewrite, and
-// belongs in a plugin (lamina/abi/rewrite.h). A graph pass keeps the nodes in running order, keeps
-// the names of the model's inputs and outputs, and records in Node::fused the nodes that it merges.
+// treats a user's layer like a built-in one. An edit that must name operators belongs in a plugin,
+// as a rewrite or as a graph pass of its own (plugin_pass.hpp). A graph pass keeps the nodes in
+// running order, keeps the names of the model's inputs and outputs, and records in Node::fused the
+// nodes that it merges.
 //
-// To add a graph pass, write it in a new file of this folder, declare it here, and call it from
-// driver/compile.cpp. fold_into_weights.cpp is a short example: it finds neighbours with Links,
-// merges nodes with absorb(), and ends with prune().
+// To add a graph pass, write it in a new file of this folder, declare it here, list it in
+// driver/pass_list.cpp, and call it from driver/compile.cpp. fold_into_weights.cpp is a short
+// example: it finds neighbours with Links, merges nodes with absorb(), and ends with prune().
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,6 +32,18 @@ inline constexpr char part_separator = '#';
 
 inline constexpr char unnamed_model[] = "the model";
 
+// The graph passes and rewrites that the user has switched off, each as NAME or PLUGIN/NAME.
+struct DisabledPasses {
+  std::set<std::string> names;
+
+  static std::string full_name(const std::string& plugin, const std::string& name) {
+    return plugin + "/" + name;
+  }
+  bool has(const std::string& plugin, const std::string& name) const {
+    return !names.empty() && (names.contains(name) || names.contains(full_name(plugin, name)));
+  }
+};
+
 // Binds each node to a plugin, infers shapes, folds constants, applies the plugins' rewrites and
 // drops what no output needs. Throws Problems with all that it finds. `model` is the file's name as
 // the user typed it, for messages.
@@ -43,7 +57,8 @@ struct Resolution {
   std::vector<std::string> problems;
 };
 Resolution try_resolve(Graph graph, const Registry& registry,
-                       const std::string& model = unnamed_model);
+                       const std::string& model = unnamed_model,
+                       const DisabledPasses& disabled = {});
 
 // Folds per-channel affine layers into the weight and bias of the linear layer before them. That
 // changes where values are rounded, so it must come before quantization. It never removes a tensor

@@ -121,10 +121,11 @@ bool choose(const Node& original, const Node& node, WorkingGraph& work,
 
 }  // namespace
 
-Resolution try_resolve(Graph graph, const Registry& registry, const std::string& model) {
+Resolution try_resolve(Graph graph, const Registry& registry, const std::string& model,
+                       const DisabledPasses& disabled) {
   std::vector<Node> pending;
   WorkingGraph work(prune(std::move(graph)), pending);
-  Resolver resolver(work, registry);
+  Resolver resolver(work, registry, disabled);
   std::vector<std::string> problems;
   std::vector<Fault> faults;
   // A tensor is blocked if it depends on a node or an input that has a fault. Its shape is then

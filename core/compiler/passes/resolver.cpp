@@ -1,5 +1,6 @@
 #include "core/compiler/passes/resolver.hpp"
 
+#include <algorithm>
 #include <exception>
 
 #include "core/compiler/passes/bounds.hpp"
@@ -49,18 +50,44 @@ bool loses_encoding(const Graph& graph, const Node& anchor,
 
 }  // namespace
 
-Resolver::Resolver(WorkingGraph& work, const Registry& registry)
+Resolver::Resolver(WorkingGraph& work, const Registry& registry, const DisabledPasses& disabled)
     : work_(work), registry_(registry), folding_budget_(max_folded_bytes) {
+  int rank = 0;
   for (const auto& plugin : registry.plugins()) {
     for (const LayerType& type : plugin->layers) offers_[op_of(type.layer.domain, type.layer.type)];
     for (const lamina_rewrite& rewrite : plugin->rewrites) {
-      offers_[op_of(rewrite.domain, rewrite.type)].push_back({plugin.get(), &rewrite});
+      if (disabled.has(plugin->name, rewrite.name)) continue;
+      (has_wildcard(rewrite) ? wildcards_ : offers_[op_of(rewrite.domain, rewrite.type)])
+          .push_back({plugin.get(), &rewrite, rank++});
     }
   }
   for (const Tensor& tensor : work.graph.tensors) folding_budget_ += 4 * tensor.data.size();
 }
 
-bool Resolver::is_known(const Node& node) const { return offers_.contains(node.op()); }
+std::vector<Resolver::Offer> Resolver::offers_for(const Node& node) const {
+  const auto named = offers_.find(node.op());
+  std::vector<Offer> offers = named == offers_.end() ? std::vector<Offer>() : named->second;
+  const auto matches = [](std::string_view pattern, const std::string& word) {
+    return pattern == "*" || pattern == word;
+  };
+  for (const Offer& offer : wildcards_) {
+    if (matches(offer.rewrite->domain, node.domain) && matches(offer.rewrite->type, node.type))
+      offers.push_back(offer);
+  }
+  std::sort(offers.begin(), offers.end(),
+            [](const Offer& a, const Offer& b) { return a.rank < b.rank; });
+  return offers;
+}
+
+bool Resolver::is_known(const Node& node) const {
+  // A rewrite for every operator, or for all of ONNX's own, says nothing about this one.
+  const auto is_specific = [](const Offer& offer) {
+    const std::string_view domain = offer.rewrite->domain, type = offer.rewrite->type;
+    return type != "*" || (domain != "*" && !domain.empty());
+  };
+  const std::vector<Offer> offers = offers_for(node);
+  return offers_.contains(node.op()) || std::any_of(offers.begin(), offers.end(), is_specific);
+}
 
 void Resolver::settle(const Node& node) {
   added_nodes_ = 0;
@@ -117,8 +144,8 @@ bool Resolver::place(Node node, int depth) {
 
 bool Resolver::rewrite(const Node& anchor, const Plugin* bound_to, int depth,
                        std::string& refusals) {
-  const auto offers = offers_.find(anchor.op());
-  if (offers == offers_.end() || offers->second.empty()) return false;
+  const std::vector<Offer> offers = offers_for(anchor);
+  if (offers.empty()) return false;
   const EditableGraph editable{
       work_.graph,
       [&](TensorId id) {
@@ -129,12 +156,14 @@ bool Resolver::rewrite(const Node& anchor, const Plugin* bound_to, int depth,
         spend_on_constants(constant.data.size(), folding_budget_);
         return work_.add(std::move(constant));
       },
-      [&](Node node, int outputs) { return add_node(std::move(node), outputs, anchor, depth); }};
+      [&](Node node, const std::vector<Tensor>& outputs) {
+        return add_node(std::move(node), static_cast<int>(outputs.size()), anchor, depth);
+      }};
 
-  for (const Offer& offer : offers->second) {
+  for (const Offer& offer : offers) {
     if (bound_to != nullptr && shadows(registry_, *bound_to, *offer.plugin)) continue;
     const WorkingGraph::Mark mark = work_.mark();
-    const RewriteAnswer answer = call_rewrite(*offer.rewrite, anchor, editable);
+    const EditAnswer answer = call_rewrite(*offer.rewrite, anchor, editable);
     const auto who = [&] {
       return fmt::format("plugin {}, rewrite {}", in_quotes(offer.plugin->name),
                          in_quotes(offer.rewrite->name));

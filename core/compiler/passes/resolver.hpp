@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/compiler/passes/passes.hpp"
 #include "core/compiler/passes/working_graph.hpp"
-#include "core/registry/registry.hpp"
 
 namespace lamina::core {
 
@@ -14,7 +14,7 @@ namespace lamina::core {
 // constants, or replaced by a rewrite.
 class Resolver {
  public:
-  Resolver(WorkingGraph& work, const Registry& registry);
+  Resolver(WorkingGraph& work, const Registry& registry, const DisabledPasses& disabled);
 
   // Settles a node of the model, whose producers must already be settled. If it fails, it adds
   // nothing to the graph.
@@ -26,7 +26,10 @@ class Resolver {
   struct Offer {
     const Plugin* plugin;
     const lamina_rewrite* rewrite;
+    int rank;  // Its place among all rewrites.
   };
+  // The rewrites whose anchors match the node, in the order of the search path.
+  std::vector<Offer> offers_for(const Node& node) const;
   // Folds, rewrites or appends a node. Returns true if the node itself was appended.
   bool place(Node node, int depth);
   bool rewrite(const Node& anchor, const Plugin* bound_to, int depth, std::string& refusals);
@@ -39,6 +42,7 @@ class Resolver {
   WorkingGraph& work_;
   const Registry& registry_;
   std::map<std::string, std::vector<Offer>> offers_;  // Has an entry for every known operator.
+  std::vector<Offer> wildcards_;
   int64_t folding_budget_;
   int added_nodes_ = 0;
 };

@@ -102,7 +102,11 @@ void list_plugins(const CLI::App& command) {
       if (offer.plugin == plugin.get()) rows.push_back(offer_row(offer));
     }
     print("{} {} ({})", plugin->name, plugin->version, plugin->path);
-    print_table({"operator", "opsets", "hooks"}, rows);
+    if (!rows.empty()) print_table({"operator", "opsets", "hooks"}, rows);
+    for (const lamina_graph_pass& pass : plugin->passes) {
+      print("graph pass {}, {} quantization", core::in_quotes(pass.name),
+            pass.stage == LAMINA_BEFORE_QUANTIZATION ? "before" : "after");
+    }
     print("");
   }
   print("{}; searched: {}", core::counted(std::ssize(registry.plugins()), "plugin"),

@@ -108,7 +108,7 @@ void add_plugin_check_command(CLI::App& plugin) {
       "  lamina plugin check warp/build/libwarp.so\n"
       "  lamina plugin check warp/build/libwarp.so --model net.onnx -i x.npy --expect y.npy");
   command->add_option("LIBRARY", "The plugin's .so file")->required();
-  command->add_option("--layer", "Only this operator or rewrite")->option_text("NAME");
+  command->add_option("--layer", "Only this operator, rewrite or graph pass")->option_text("NAME");
   command->add_option("--example", "Only this one of its examples, counted from 0")
       ->option_text("N");
   command->add_option("--node", "Try this example instead, as in \"f32[1,8,9,9]; alpha=2\"")

@@ -108,9 +108,10 @@ void add_plugin_new_command(CLI::App& plugin) {
       "  lamina plugin new com.acme::Gate --template pointwise -o gate");
   command->add_option("NAME", "The operator: Warp, or com.acme::Warp")->required();
   command
-      ->add_option("--template",
-                   "pointwise, window, convolution, weights-bias-scratch, gather-dma, rewrite or "
-                   "plain-c")
+      ->add_option(
+          "--template",
+          "pointwise, window, convolution, weights-bias-scratch, gather-dma, rewrite, pass or "
+          "plain-c")
       ->option_text("T");
   command->add_option("--from", "Take the domain, operands and attributes from this model's nodes")
       ->option_text("MODEL");

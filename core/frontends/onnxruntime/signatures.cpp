@@ -30,7 +30,7 @@ std::vector<Offer> offers_of(const Plugin& plugin) {
         type.examples.lines);
   }
   for (const lamina_rewrite& rewrite : plugin.rewrites) {
-    add(rewrite.domain, rewrite.type, 0, rewrite.examples);
+    if (!has_wildcard(rewrite)) add(rewrite.domain, rewrite.type, 0, rewrite.examples);
   }
   return offers;
 }

@@ -4,6 +4,7 @@
 #include "core/compiler/passes/passes.hpp"
 #include "core/interpreter/interpreter.hpp"
 #include "core/tools/examples/example.hpp"
+#include "core/tools/validator/check_graph_pass.hpp"
 #include "core/tools/validator/checks.hpp"
 #include "core/tools/validator/isolation.hpp"
 #include "core/tools/validator/network.hpp"
@@ -12,6 +13,12 @@ namespace lamina::core::validator {
 namespace {
 
 constexpr const char* default_example = "f32[2,5,9,11] in -4..4";
+
+const Fault pass_without_examples{"examples", "the pass has no examples, so it was not checked",
+                                  "give it `examples`, or check it on a model with --model"};
+const Fault pass_that_never_applies{
+    "pass", "it changes no example, so it was not checked",
+    "write a graph that it applies to, as the list of its outputs: Op(f32[2,3]), Other($0)"};
 
 bool is_chosen(const Node& node, const CheckOptions& options) {
   return options.layer.empty() || options.layer == node.type || options.layer == node.op();
@@ -139,6 +146,12 @@ void check_model(const Registry& registry, const CheckOptions& options) {
     enter_node("", "");
     return whole;
   });
+  for (const lamina_graph_pass& pass : registry.plugins()[0]->passes) {
+    if (!options.layer.empty() && options.layer != pass.name) continue;
+    enter_node(pass.name, model.path);
+    has_checked = check_graph_pass(network, registry, pass) || has_checked;
+    enter_node("", "");
+  }
   // A rewrite leaves no node of its plugin behind, but the expected outputs still check what it
   // did.
   if (!has_checked && (model.expected.empty() || registry.plugins()[0]->rewrites.empty())) {
@@ -211,8 +224,24 @@ std::vector<Check> plan_checks(const CheckOptions& options) {
     const Node node{"example", rewrite.domain, rewrite.type, default_opset(rewrite.domain)};
     if (options.layer != rewrite.name && (has_layer || !is_chosen(node, options))) continue;
     add(rewrite.name, node, rewrite.examples, nullptr,
-        [index](const Example& example, const TrialBudget&) {
-          check_expected(example.expected, check_rewrite(example.specimen, index), "rewrite");
+        [index, &rewrite](const Example& example, const TrialBudget&) {
+          const Specimen anchor =
+              has_wildcard(rewrite) ? listed_node(example.specimen) : example.specimen;
+          check_expected(example.expected, check_rewrite(anchor, index), "rewrite");
+        });
+  }
+  for (const lamina_graph_pass& pass : plugin.passes) {
+    if (!options.layer.empty() && options.layer != pass.name) continue;
+    const size_t count = options.node.empty() ? lines_in(pass.examples).size() : 1;
+    if (count == 0) checks.push_back({pass.name, -1, "", [] { throw pass_without_examples; }});
+    // Examples that the pass must leave alone are welcome, as long as it applies to one.
+    add(pass.name, {"example"}, pass.examples, nullptr,
+        [&pass, count, idle = std::make_shared<size_t>()](const Example& example,
+                                                          const TrialBudget&) {
+          const Specimen& listing = example.specimen;
+          const auto outputs = check_graph_pass(example_network(listing), *listing.registry, pass);
+          if (outputs) return check_expected(example.expected, *outputs, "pass");
+          if (++*idle == count) throw pass_that_never_applies;
         });
   }
   if (checks.empty()) {

@@ -3,8 +3,8 @@
  * plugin.hpp instead. The built-in layers have no other interface than this one.
  *
  * Terms
- * - A plugin is a shared library that exports lamina_plugin_entry(), and offers layers and
- *   rewrites.
+ * - A plugin is a shared library that exports lamina_plugin_entry(), and offers layers,
+ *   rewrites and graph passes.
  * - A node is one use of an operator in a model. A layer implements an operator; for each node that
  *   it accepts it creates a state, which its hooks are then called on.
  * - A hook is a callback through which Lamina asks a layer something. Many answer through a sink, a
@@ -30,6 +30,7 @@
 #include "abi/cost.h"
 #include "abi/dataflow.h"
 #include "abi/examples.h"
+#include "abi/graph_pass.h"
 #include "abi/kernel_library.h"
 #include "abi/plugin.h"
 #include "abi/prepare.h"

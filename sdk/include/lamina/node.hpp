@@ -89,9 +89,12 @@ class Node {
   Node(const lamina_node* node = nullptr) : node_(node) {}
 
   explicit operator bool() const { return node_ != nullptr; }
+  bool operator==(const Node&) const = default;
   const lamina_node* abi() const { return node_; }
 
   const char* name() const { return node_->name; }
+  const char* domain() const { return node_->domain; }
+  const char* type() const { return node_->type; }
   bool is(std::string_view type, std::string_view domain = "") const {
     return node_ != nullptr && type == node_->type && domain == node_->domain;
   }

@@ -21,7 +21,8 @@
 // the next plugin is asked, and in a hook it is an error. The wrapper catches exceptions and turns
 // them into statuses, except in range and merge, which must not throw.
 //
-// A function of one float needs even less: see pointwise.hpp. For rewrites, see hooks/rewrite.hpp.
+// A function of one float needs even less: see pointwise.hpp. For edits of the graph, see
+// hooks/rewrite.hpp and hooks/graph_pass.hpp.
 #pragma once
 
 #include <new>
@@ -69,6 +70,8 @@ struct __attribute__((visibility("hidden"))) Library {
   void add_one() {
     if constexpr (requires { Part::anchor; }) {
       rewrites.push_back(describe_rewrite<Part>());
+    } else if constexpr (IsGraphPass<Part>) {
+      passes.push_back(describe_graph_pass<Part>());
     } else if constexpr (std::is_base_of_v<Pointwise, Part>) {
       layers.push_back(LayerAdapter<PointwiseLayer<Part>>::describe());
     } else {
@@ -79,16 +82,21 @@ struct __attribute__((visibility("hidden"))) Library {
   static const void* extension(const char* name) {
     const std::vector<const lamina_rewrite*>& all = instance().rewrites;
     static const lamina_rewrites list{sizeof list, static_cast<int32_t>(all.size()), all.data()};
+    const std::vector<const lamina_graph_pass*>& whole = instance().passes;
+    static const lamina_graph_passes pass_list{sizeof pass_list, static_cast<int32_t>(whole.size()),
+                                               whole.data()};
+    if (std::string_view(name) == LAMINA_EXTENSION_GRAPH_PASSES) return &pass_list;
     return std::string_view(name) == LAMINA_EXTENSION_REWRITES ? &list : nullptr;
   }
 
   std::vector<const lamina_layer*> layers;
   std::vector<const lamina_rewrite*> rewrites;
+  std::vector<const lamina_graph_pass*> passes;
 };
 
 }  // namespace lamina::detail
 
-// Write this once in a plugin, with its name, its version, and its layers and rewrites.
+// Write this once in a plugin, with its name, its version, and its layers, rewrites and passes.
 #define LAMINA_PLUGIN(name, version, ...)                                         \
   LAMINA_EXPORT const lamina_plugin* lamina_plugin_entry() {                      \
     static const lamina_plugin plugin = [] {                                      \

@@ -197,3 +197,33 @@ def test_the_c_application_reads_pitched_frames_and_integers(example, tmp_path):
     integers = run_model(artifact, frames, "--raw")[0].reshape(3, 7)
     values = run_model(artifact, frames)[0].reshape(3, 7)
     np.testing.assert_allclose(found.T, [integers.argmax(1), integers.max(1), values.max(1)], 1e-6)
+
+
+def test_the_example_passes_save_work_and_keep_the_result(example, tmp_path):
+    net = Net()
+    x = net.input("x", [1, 8, 6, 6])
+    left, right, mix = (net.random(n, c, 1, 1, deviation=0.3) for n, c in [(4, 8), (6, 8), (5, 6)])
+    a = net.add("Relu", net.add("Conv", x, left, name="left"), name="left relu")
+    b = net.add("Relu", net.add("Conv", x, right, name="right"), name="right relu")
+    large = net.add("Resize", b, "", np.float32([1, 1, 2, 2]), name="up")
+    model = net.save(tmp_path / "net.onnx", a, net.add("Conv", large, mix, name="mix"))
+
+    def conv(weights, values):
+        return np.einsum("oi,nihw->nohw", weights[:, :, 0, 0], values)
+
+    samples = net.random(8, 8, 6, 6)
+    first = samples[:1]
+    enlarged = np.maximum(conv(right, first), 0).repeat(2, axis=2).repeat(2, axis=3)
+    expected = [np.maximum(conv(left, first), 0), conv(mix, enlarged)]
+    flags = ["--plugin-path", example("graph-passes"), "--precision"]
+    for precision, least_db in [("f32", 100), ("int8", 30)]:
+        both = compile_model(model, tmp_path / "both.lam", *flags, precision, calib=samples)
+        outputs = run_model(both, first)  # The artifact needs no plugin.
+        assert min(map(snr, expected, outputs)) > least_db
+        convs = {c["name"]: c for c in lamina_json("inspect", both)["layers"] if c["op"] == "Conv"}
+        assert sorted(conv["macs"] for conv in convs.values()) == [36 * 6 * 5, 36 * 8 * 10]
+
+    without = [*flags, "int8", "--disable-pass", "upsample-last"]
+    merged = compile_model(model, tmp_path / "merged.lam", *without, calib=samples)
+    assert max(c["macs"] for c in lamina_json("inspect", merged)["layers"]) == 144 * 6 * 5
+    assert all(map(np.array_equal, outputs, run_model(merged, first)))

@@ -58,6 +58,13 @@ def test_template_builds_passes_and_is_found(installed, template, name, compiler
         assert f"0 tests failed out of {1 if name == 'plain-c' else 2}" in run("ctest", cwd=build)
 
 
+def test_the_template_of_a_pass_builds_passes_and_is_listed(template):
+    build = template("pass")
+    assert "0 tests failed out of 2" in run("ctest", cwd=build)
+    listed = lamina_json("compile", "--list-passes", "--plugin-path", build)
+    assert [row["name"] for row in listed if row["plugin"]] == ["mine"]
+
+
 def test_the_googletest_helper_fails_with_the_finding(template):
     build = template("window")
     library = build / "libmine.so"

@@ -10,7 +10,7 @@ messages. Its folder is also a whole installation, with the command, the plugins
 """
 
 from lamina import ort
-from lamina._commands import compile, diff, eval, inspect, report, simulate
+from lamina._commands import compile, diff, eval, inspect, list_passes, report, simulate
 from lamina._errors import Error, LaminaWarning
 from lamina._installation import prefix
 from lamina._model import Model, Tensor, load
@@ -28,6 +28,7 @@ __all__ = [
     "diff",
     "eval",
     "inspect",
+    "list_passes",
     "load",
     "ort",
     "prefix",

@@ -44,6 +44,13 @@ def compile(
     )
 
 
+def list_passes(
+    *, plugin_path: PluginPath | None = None, no_builtin_plugins: bool = False
+) -> list[dict[str, Any]]:
+    """The graph passes that `compile` runs with these plugins, in order."""
+    return _native.list_passes(load_plugins(plugin_paths(plugin_path), no_builtin_plugins))
+
+
 def inspect(
     model: Model | ModelSource,
     *,

@@ -63,6 +63,8 @@ class Options(TypedDict, total=False):
     output_scale: PerInput[float | str]
     output_zero_point: PerInput[int]
     output_channels: PerInput[Literal["first", "last"]]
+    disable_pass: str | Sequence[str]
+    dump_graphs: PathLike | None
     target: PathLike
     config: PathLike | None
 

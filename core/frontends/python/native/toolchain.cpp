@@ -3,6 +3,7 @@
 #include "core/base/paths.hpp"
 #include "core/driver/compile.hpp"
 #include "core/driver/config.hpp"
+#include "core/driver/pass_list.hpp"
 #include "core/frontends/python/native/bindings.hpp"
 #include "core/runtime/linux/context_pool.hpp"
 #include "core/tools/diagnose/inspect_model.hpp"
@@ -124,6 +125,8 @@ void bind_toolchain(nb::module_& module) {
   const auto or_none = nb::arg().none();
   module.def("compile", compile_model)
       .def("check_options", [](nb::handle request) { to_options(request); })
+      .def("list_passes",
+           [](const Registry& registry) { return to_python(to_json(list_passes(registry))); })
       .def("inspect", inspect_file)
       .def("simulate", simulate_model, required, or_none, required)
       .def("evaluate", evaluate_model, required, required, required, or_none, or_none, required,

@@ -9,6 +9,7 @@
 #include "lamina/abi.h"
 #include "lamina/hooks/cost.hpp"
 #include "lamina/hooks/dataflow.hpp"
+#include "lamina/hooks/graph_pass.hpp"
 #include "lamina/hooks/prepare.hpp"
 #include "lamina/hooks/quantization.hpp"
 #include "lamina/hooks/rewrite.hpp"
@@ -298,6 +299,32 @@ const lamina_rewrite* describe_rewrite() {
       },
       example_lines<R>.data()};
   return &rewrite;
+}
+
+template <class P>
+const lamina_graph_pass* describe_graph_pass() {
+  static_assert(
+      requires(GraphEditor graph) {
+        { P::apply(graph) } -> std::same_as<void>;
+      },
+      "a graph pass needs: static void apply(lamina::GraphEditor& graph)");
+  static const lamina_graph_pass pass = [] {
+    lamina_graph_pass described{};
+    described.size = sizeof described;
+    described.name = P::name;
+    described.stage = static_cast<lamina_graph_stage>(P::stage);
+    described.run = [](const lamina_editor* editor, lamina_error* error) {
+      return guarded(error, [&] {
+        GraphEditor graph(*editor);
+        P::apply(graph);
+      });
+    };
+    described.examples = example_lines<P>.data();
+    if constexpr (requires { P::summary; }) described.summary = P::summary;
+    if constexpr (requires { P::least_snr_db; }) described.least_snr_db = P::least_snr_db;
+    return described;
+  }();
+  return &pass;
 }
 
 }  // namespace lamina::detail

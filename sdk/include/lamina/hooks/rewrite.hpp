@@ -49,6 +49,19 @@ class Attribute {
   mutable const char* string_pointer_ = nullptr;
 };
 
+// How an output of a node that is added after quantization is stored: like another tensor, as
+// {DType::u8, scale, zero_point}, or without a scale, as in {DType::f32}.
+struct StoredAs {
+  StoredAs(const Tensor& like)
+      : StoredAs(like.dtype(), like.is_quantized() ? like.scale() : 0, like.zero_point()) {}
+  StoredAs(DType type, float step = 0, int32_t zero = 0)
+      : dtype(type), scale(step), zero_point(zero) {}
+
+  DType dtype;
+  float scale;
+  int32_t zero_point;
+};
+
 // A node to add. An empty Tensor stands for an absent input.
 struct NewNode {
   const char* domain;
@@ -59,6 +72,8 @@ struct NewNode {
   int output_count = 1;
   // The new node also gets this node's attributes, except those that `attributes` names.
   Node inherits = {};
+  // After quantization, an output that is not listed is stored like the first quantized input.
+  std::vector<StoredAs> outputs = {};
 };
 
 // The means by which a rewrite reads and edits the graph. See abi/rewrite.h.
@@ -80,8 +95,10 @@ class Editor {
   }
 
   template <class T>
-  Tensor constant(const Dims& shape, const std::vector<T>& values) {
-    const lamina_tensor described = constant_of(shape, values);
+  Tensor constant(const Dims& shape, const std::vector<T>& values,
+                  const lamina_quantization& quantization = {}) {
+    lamina_tensor described = constant_of(shape, values);
+    described.quantization = quantization;
     const lamina_tensor* added = nullptr;
     check(editor_.add_constant(editor_.context, &described, &added, &error_));
     return added;
@@ -92,8 +109,6 @@ class Editor {
 
   Tensor add(const NewNode& node) { return add_with_outputs(node).at(0); }
   std::vector<Tensor> add_with_outputs(const NewNode& node) {
-    std::vector<const lamina_tensor*> inputs;
-    for (const Tensor& input : node.inputs) inputs.push_back(input.abi());
     std::vector<lamina_attribute> own;
     for (const Attribute& attribute : node.attributes) own.push_back(attribute.abi());
     std::vector<const lamina_attribute*> attributes;
@@ -101,18 +116,13 @@ class Editor {
     if (node.inherits) inherit(*node.inherits.abi(), attributes);
 
     lamina_node described{};
-    described.size = sizeof described;
     described.domain = node.domain;
     described.type = node.type;
     described.opset = node.opset;
-    described.input_count = static_cast<int32_t>(inputs.size());
-    described.inputs = inputs.data();
     described.attribute_count = static_cast<int32_t>(attributes.size());
     described.attributes = attributes.data();
     described.output_count = node.output_count;
-    std::vector<const lamina_tensor*> outputs(static_cast<size_t>(node.output_count));
-    check(editor_.add_node(editor_.context, &described, outputs.data(), &error_));
-    return {outputs.begin(), outputs.end()};
+    return add_described(described, node.inputs, node.outputs);
   }
 
   // Returns true, so that a rewrite can end with it.
@@ -121,7 +131,33 @@ class Editor {
     return true;
   }
 
- private:
+ protected:
+  std::vector<Tensor> add_described(lamina_node node, const std::vector<Tensor>& inputs,
+                                    const std::vector<StoredAs>& stored) {
+    std::vector<const lamina_tensor*> operands;
+    for (const Tensor& input : inputs) operands.push_back(input.abi());
+    node.size = sizeof node;
+    node.input_count = static_cast<int32_t>(operands.size());
+    node.inputs = operands.data();
+
+    std::vector<const lamina_tensor*> outputs(static_cast<size_t>(node.output_count));
+    require(stored.size() <= outputs.size(), "it describes more outputs than the new node has");
+    std::vector<const lamina_tensor*> wanted = outputs;
+    std::vector<lamina_tensor> described(stored.size());
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if (node.outputs != nullptr) wanted[i] = node.outputs[i];
+      if (i >= stored.size()) continue;
+      described[i].size = sizeof(lamina_tensor);
+      described[i].dtype = static_cast<lamina_dtype>(stored[i].dtype);
+      described[i].quantization = {stored[i].scale != 0, 0, &stored[i].scale,
+                                   &stored[i].zero_point};
+      wanted[i] = &described[i];
+    }
+    node.outputs = wanted.data();
+    check(editor_.add_node(editor_.context, &node, outputs.data(), &error_));
+    return {outputs.begin(), outputs.end()};
+  }
+
   static void inherit(const lamina_node& from, std::vector<const lamina_attribute*>& attributes) {
     for (int i = 0; i < from.attribute_count; ++i) {
       bool named = false;
