@@ -158,8 +158,7 @@ class DepthwiseDriver final : public Driver {
       fill_(buffers.rows, row_count, filled, panel.first - problem.first_input, panel.channels);
       const ptrdiff_t index = &panel - phases_[0].panels.data();
       for (int phase = 0; phase < phase_count; ++phase) {
-        run_panel(*kernel_, inputs[phase], local(phases_[phase].panels[index], problem),
-                  pointers[phase]);
+        run_panel(*kernel_, inputs[phase], phases_[phase].panels[index], pointers[phase]);
       }
     }
   }
@@ -212,9 +211,7 @@ class DepthwiseDriver final : public Driver {
 }  // namespace
 
 const Driver* make_depthwise(const Problem& whole, const MicroKernels& kernels, HostMemory& host) {
-  const bool has_one_channel = whole.group_outputs == 0 && whole.y.channels == 1;
-  if (whole.w.inputs != 1 || (whole.group_outputs != 1 && !has_one_channel) || !whole.is_planar() ||
-      std::max(whole.reach(height), whole.reach(width)) > largest_reach) {
+  if (!whole.is_depthwise() || std::max(whole.reach(height), whole.reach(width)) > largest_reach) {
     return nullptr;
   }
   for (const MicroKernel& kernel : kernels.depthwise) {

@@ -61,7 +61,9 @@ class Driver {
 };
 
 // Each of these takes the whole operands, and returns null if they do not suit its algorithm. The
-// first three pack constant weights once.
+// first four pack constant weights once.
+const Driver* make_sliding_depthwise(const Problem& whole, const MicroKernels& kernels,
+                                     HostMemory& host);
 const Driver* make_depthwise(const Problem& whole, const MicroKernels& kernels, HostMemory& host);
 const Driver* make_winograd(const Problem& whole, const MicroKernels& kernels, HostMemory& host);
 const Driver* make_gemm(const Problem& whole, const MicroKernels& kernels, HostMemory& host);

@@ -295,8 +295,7 @@ class GemmDriver final : public Driver {
       input = {buffers.window_starts, &one_segment, 1,
                static_cast<ptrdiff_t>(layout.length) / kernel.depth};
     }
-    for (const Panel& whole : panels) {
-      const Panel panel = local(whole, block.problem);
+    for (const Panel& panel : panels) {
       if (measures && panel.high_bias != nullptr) {
         run_by_energy(block, input, panel, first, count);
       } else {

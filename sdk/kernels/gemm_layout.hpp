@@ -38,9 +38,9 @@ struct WindowLayout {
 
   // Changes to im2col if the products that it saves for each pixel cost more than its copies.
   void consider_im2col(const MicroKernel& kernel, int64_t outputs) {
-    constexpr int64_t products_per_copy = 64;
     const int64_t joined = round_up(segments * segment_length, kernel.depth);
-    if (pitch != inputs || (length - joined) * outputs < products_per_copy * segments) return;
+    if (pitch != inputs || (length - joined) * outputs < kernel.products_per_copy * segments)
+      return;
     uses_im2col = true;
     segment_pitch = segment_length;
     length = joined;

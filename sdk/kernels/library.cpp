@@ -73,7 +73,7 @@ bool suits_packing(const Problem& whole) {
 
 const Driver* pack_constant_weights(const Problem& whole, const MicroKernels& kernels,
                                     HostMemory& host) {
-  for (const auto make : {make_depthwise, make_winograd, make_gemm}) {
+  for (const auto make : {make_sliding_depthwise, make_depthwise, make_winograd, make_gemm}) {
     if (const Driver* driver = make(whole, kernels, host)) return driver;
   }
   return nullptr;

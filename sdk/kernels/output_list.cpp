@@ -56,21 +56,35 @@ void OutputList::begin(const Problem& problem, const MicroKernels& kernels) {
   stage.dtype = problem.y.dtype;
   stage.carried = problem.carried.dtype;
   stage.has_residual = static_cast<bool>(problem.residual);
+  stage.first_channel = static_cast<ptrdiff_t>(problem.first_output);
   stage.alpha = problem.alpha;
   stage.epilogue = epilogue;
   if (!problem.is_quantized()) {
+    stage.has_only_table = stage.has_only_residual = false;
     stage.is_plain = !problem.carried && problem.alpha == 1;
     stage.bounds.clamps = epilogue.low > -infinity || epilogue.high < infinity;
     return;
   }
   stage.is_plain =
       !problem.stores_sums() && !problem.carried && !problem.residual && !epilogue.table;
+  const bool gives_bytes = stage.dtype == DType::u8 && !problem.carried;
+  stage.has_only_table =
+      gives_bytes && epilogue.table && epilogue.table_pitch == 0 && !problem.residual;
+  stage.has_only_residual = gives_bytes && problem.residual && !epilogue.table &&
+                            epilogue.addend_zero_point == epilogue.grid.zero_point;
+  stage.least_addend = epilogue.grid.low - epilogue.grid.zero_point;
+  stage.most_addend = epilogue.grid.high - epilogue.grid.zero_point;
   stage.has_small_sum =
       std::abs(epilogue.addend_multiplier) + std::abs(epilogue.residual_multiplier) < 125;
   stage.bounds = bounds_of(epilogue.grid, stage.dtype);
   stage.sum_bounds = bounds_of(epilogue.sum_grid, stage.dtype);
-  if (epilogue.table && epilogue.table_pitch == 0)
+  stage.permutes_bytes = kernels.permutes_bytes;
+  if (!epilogue.table || epilogue.table_pitch != 0) return;
+  if (kernels.permutes_bytes) {
+    std::copy_n(epilogue.table, sizeof stage.table, stage.table);
+  } else {
     kernels.arrange_table(epilogue.table, stage.table);
+  }
 }
 
 void OutputList::add(const PerAxis& first, int64_t count) {

@@ -65,12 +65,6 @@ std::span<const Panel> panels_of_tile(std::span<const Panel> all, const Problem&
 // Returns the multiple of channels at which every tile begins on a panel.
 int64_t panel_granule(const Packing& packing);
 
-// Returns the panel with its first channel counted from the tile's first.
-inline Panel local(Panel panel, const Problem& problem) {
-  panel.first -= static_cast<ptrdiff_t>(problem.first_output);
-  return panel;
-}
-
 inline void run_panel(const MicroKernel& kernel, const IndirectionBuffer& input, const Panel& panel,
                       const OutputPointers& pointers) {
   (panel.high_bias == nullptr ? kernel.run : kernel.run_wide)(input, panel, pointers);

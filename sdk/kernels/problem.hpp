@@ -108,6 +108,11 @@ struct Problem {
   bool is_planar() const {
     return w.size[depth] == 1 && x.extent[depth] == 1 && y.extent[depth] == 1 && pad[depth] == 0;
   }
+  // Tells whether each output channel is a planar convolution of its own input channel.
+  bool is_depthwise() const {
+    const bool has_one_channel = group_outputs == 0 && y.channels == 1;
+    return w.inputs == 1 && (group_outputs == 1 || has_one_channel) && is_planar();
+  }
   int64_t filters_per_group() const { return group_outputs == 0 ? y.channels : group_outputs; }
   // Returns the first input channel that an output channel reads.
   int64_t input_of(int64_t channel) const {

@@ -73,7 +73,9 @@ class WinogradDriver final : public Driver {
         size_of(gemm.input) * round_up(whole.x.channels + length_ - whole.w.inputs, gemm.nr);
     // Every block fetches the weights again, and those of floats are twice as large.
     const int64_t fitting = host.cache_bytes() / 2 / (patch_points * patch_pitch_);
-    block_ = round_up(std::clamp<int64_t>(fitting, whole.is_quantized() ? 16 : 28, 32), gemm.mr);
+    const int64_t weight_bytes = patch_points * length_ * whole.y.channels * size_of(gemm.weight);
+    const int64_t most = weight_bytes > host.cache_bytes() / 2 ? 56 : 32;
+    block_ = round_up(std::clamp<int64_t>(fitting, whole.is_quantized() ? 16 : 28, most), gemm.mr);
   }
 
   bool is_packed() const { return !panels_.empty(); }
@@ -106,9 +108,9 @@ class WinogradDriver final : public Driver {
         list_outputs(extent, at, outputs);
         advance(at, extent, {1, 1, patch_outputs, patch_outputs});
       }
-      for (const Panel& whole : panels) {
-        const Panel panel = local(whole, problem);
-        winograd_->multiply({buffers.points + problem.input_of(panel.first) * size_of(gemm.input),
+      for (const Panel& panel : panels) {
+        const int64_t input = problem.input_of(panel.first - problem.first_output);
+        winograd_->multiply({buffers.points + input * size_of(gemm.input),
                              static_cast<ptrdiff_t>(patch_pitch_), static_cast<ptrdiff_t>(pitch),
                              static_cast<ptrdiff_t>(patches),
                              static_cast<ptrdiff_t>(length_) / gemm.depth, panel.weights,

@@ -2,10 +2,9 @@
 //
 // Terms
 // - A micro-tile is the sums that a micro-kernel keeps in registers: MR pixels by NR output
-// channels.
+//   channels.
 // - A panel is the packed filters of NR output channels. KR consecutive weights of a filter lie
-// side
-//   by side in it, since one instruction multiplies that many into one lane.
+//   side by side in it, since one instruction multiplies that many into one lane.
 // - A step is one pass of the innermost loop. It takes `depth` inputs from each pixel, which can be
 //   more than one group of KR.
 // - A segment is a piece of a window that is contiguous in memory. The indirection buffer has a
@@ -52,6 +51,12 @@ struct OutputStage {
   bool has_residual;
   // If set, nothing but a clamp stands between the sums and y, and in f32 perhaps a residual.
   bool is_plain;
+  // The two epilogues of bytes that are next most common: a table that all channels share, or a
+  // residual. The latter is added to the rounded result less its zero point, within these limits.
+  bool has_only_table, has_only_residual;
+  int32_t least_addend, most_addend;
+  bool permutes_bytes;        // See MicroKernels.
+  ptrdiff_t first_channel;    // The output channel that the lists point at.
   bool has_small_sum;         // Whether the sum with the residual is small, as a Panel may be.
   Bounds bounds, sum_bounds;  // Those of the epilogue's two grids.
   float alpha;
@@ -142,6 +147,28 @@ struct MicroKernel {
   bool needs_whole_steps = false;
   // If set, it rounds each product of floats, as the portable kernel does.
   bool is_unfused = false;
+  // How many products it makes in the time that im2col takes to copy a short segment.
+  int products_per_copy = 64;
+};
+
+inline constexpr int largest_sliding_window = 7;
+
+// The rows of the input that the windows of one row of outputs read. A row in the padding is one
+// pixel of padding with a stride of 0.
+struct SlidingRow {
+  const uint8_t* sources[largest_sliding_window];  // At column 0 and at `first_channel`.
+  ptrdiff_t strides[largest_sliding_window];
+  ptrdiff_t first_column;  // Where the first window begins, which is negative in the padding.
+  ptrdiff_t columns, first_channel;
+  uint32_t padding;  // Four bytes of it.
+};
+
+// A depthwise micro-kernel for one size of a square window and one horizontal stride. A packed
+// filter has, for each KR rows of the window and each of its columns, the weights of those rows.
+struct SlidingMicroKernel {
+  MicroKernel shape;
+  int size, stride;
+  void (*run)(const SlidingRow&, std::span<const Panel>, const OutputPointers&);
 };
 
 // Winograd's F(4x4, 3x3) transforms a patch of 6 x 6 pixels into 36 points, which give 4 x 4
@@ -192,6 +219,7 @@ struct MicroKernels {
 
   std::span<const MicroKernel> gemms, depthwise;
   std::span<const WinogradMicroKernels> winograd;
+  std::span<const SlidingMicroKernel> sliding;
 
   Copy *copy, *copy_as_int8, *copy_as_int16;  // The last two convert from uint8.
   // Joins each pixel's segments, of `length` bytes, into a window. Windows lie `pitch` bytes apart.
@@ -208,6 +236,8 @@ struct MicroKernels {
   void (*dot_products)(const float* inputs, const float* filters, ptrdiff_t pitch, ptrdiff_t length,
                        ptrdiff_t count, float* sums);
   void (*arrange_table)(const uint8_t* table, uint8_t* arranged);
+  // If set, the CPU has AVX512-VBMI, with which the output stage looks up in a table as it is.
+  bool permutes_bytes = false;
 };
 
 // The dispatcher. It returns null for an instruction set without tuned micro-kernels.

@@ -28,10 +28,12 @@ struct Place {
   ptrdiff_t pixel;
 
   const OutputStage& stage() const { return *pointers.stage; }
+  // Returns the panel's first channel, counted from the one that the lists point at.
+  ptrdiff_t channel() const { return panel.first - stage().first_channel; }
   // Returns the address of a pixel's first channel in the panel, for elements of type T.
   template <class T, class Byte>
   Byte* in(Byte* const* list, int row) const {
-    return list[pixel + row] + panel.first * ptrdiff_t{sizeof(T)};
+    return list[pixel + row] + channel() * ptrdiff_t{sizeof(T)};
   }
 };
 
@@ -62,7 +64,7 @@ HWY_INLINE void store_rows(const Vector<T> (&results)[vectors_of<T, MR * V>], co
   if (place.panel.channels == V * lanes) [[likely]] {
     // A store of bytes may alias anything, so all that says where they go is read first.
     uint8_t* const* rows = place.pointers.outputs + place.pixel;
-    const ptrdiff_t first = place.panel.first * ptrdiff_t{sizeof(T)};
+    const ptrdiff_t first = place.channel() * ptrdiff_t{sizeof(T)};
     LAMINA_EACH(r, MR) {
       uint8_t* to = rows[r] + first;
       LAMINA_EACH(i, row_bytes / piece) {
@@ -163,14 +165,33 @@ HWY_INLINE Floats rescaled(const uint8_t* stored, int32_t zero_point, float mult
          hn::Set(f32, multiplier);
 }
 
+template <int N>
+HWY_INLINE void look_up_in_shared_table(Bytes (&q)[N], const OutputStage& stage) {
+#if HWY_TARGET == HWY_AVX3
+  // This is assembly because the target lacks VBMI. It takes a quarter of look_up()'s instructions.
+  if (stage.permutes_bytes) {
+    __m512i quarters[4];
+    LAMINA_EACH(i, 4) quarters[i] = load<uint8_t>(stage.table + 64 * i).raw;
+    LAMINA_EACH(i, N) {
+      __m512i lower = q[i].raw, upper = q[i].raw;
+      asm volatile("vpermi2b %2, %1, %0" : "+v"(lower) : "v"(quarters[0]), "v"(quarters[1]));
+      asm volatile("vpermi2b %2, %1, %0" : "+v"(upper) : "v"(quarters[2]), "v"(quarters[3]));
+      q[i] = Bytes{_mm512_mask_blend_epi8(_mm512_movepi8_mask(q[i].raw), lower, upper)};
+    }
+    return;
+  }
+#endif
+  lamina::HWY_NAMESPACE::look_up(q, stage.table);
+}
+
 template <int MR, int V, int N>
 HWY_INLINE void look_up_in_tables(Bytes (&q)[N], const Place& place) {
   const Epilogue& epilogue = place.stage().epilogue;
-  if (epilogue.table_pitch == 0) return lamina::HWY_NAMESPACE::look_up(q, place.stage().table);
+  if (epilogue.table_pitch == 0) return look_up_in_shared_table(q, place.stage());
   uint8_t bytes[sizeof q];
   spill(q, bytes);
   for (ptrdiff_t c = 0; c < place.panel.channels; ++c) {
-    const uint8_t* table = epilogue.table + (place.panel.first + c) * epilogue.table_pitch;
+    const uint8_t* table = epilogue.table + (place.channel() + c) * epilogue.table_pitch;
     LAMINA_EACH(r, MR) bytes[r * V * lanes + c] = table[bytes[r * V * lanes + c]];
   }
   LAMINA_EACH(i, N) q[i] = load<uint8_t>(bytes + i * vector_bytes);
@@ -206,6 +227,23 @@ HWY_INLINE void add_residual(const Vector<T> (&q)[Count], const Place& place,
           steps[i];
       settle(steps[i]);
     }
+  }
+}
+
+// As add_residual(), for a stage with has_only_residual. The results are rounded and clamped as
+// int32, which spares narrowing them to bytes and widening them again.
+template <int MR, int V>
+HWY_INLINE void round_and_add_residual(Floats (&steps)[MR * V], const Place& place) {
+  const OutputStage& stage = place.stage();
+  const Epilogue& epilogue = stage.epilogue;
+  const Ints least = hn::Set(i32, stage.least_addend), most = hn::Set(i32, stage.most_addend);
+  LAMINA_EACH(i, MR * V) {
+    const Floats addend = hn::ConvertTo(f32, hn::Min(hn::Max(nearest(steps[i]), least), most));
+    const uint8_t* residual = place.in<uint8_t>(place.pointers.residuals, i / V) + i % V * lanes;
+    steps[i] =
+        addend * hn::Set(f32, epilogue.addend_multiplier) +
+        rescaled<uint8_t>(residual, epilogue.residual_zero_point, epilogue.residual_multiplier);
+    settle(steps[i]);
   }
 }
 
@@ -306,7 +344,9 @@ enum class OutputPath { any, bytes, shorts, small_bytes };
 
 HWY_INLINE OutputPath choose_path(const Panel& panel, const OutputStage& stage,
                                   bool may_shift = true) {
-  if (!stage.is_plain || panel.needs_limit) return OutputPath::any;
+  if (panel.needs_limit) return OutputPath::any;
+  if (HWY_ARCH_X86 && (stage.has_only_table || stage.has_only_residual)) return OutputPath::bytes;
+  if (!stage.is_plain) return OutputPath::any;
   if (stage.dtype != DType::u8) return OutputPath::shorts;
   return !HWY_ARCH_X86 && may_shift && panel.is_small ? OutputPath::small_bytes : OutputPath::bytes;
 }
@@ -341,7 +381,13 @@ HWY_INLINE void store_micro_tile(const Ints (&sums)[MR * V], OutputPath path, co
   scale<V>(steps, place.panel);
   if (path == OutputPath::bytes) [[likely]] {
     Bytes q[vectors_of<uint8_t, MR * V>];
-    round_to<uint8_t>(stage.bounds, steps, q);
+    if (HWY_ARCH_X86 && stage.has_only_residual) {
+      round_and_add_residual<MR, V>(steps, place);
+      round_to<uint8_t>(stage.sum_bounds, steps, q);
+    } else {
+      round_to<uint8_t>(stage.bounds, steps, q);
+      if (HWY_ARCH_X86 && stage.has_only_table) look_up_in_shared_table(q, stage);
+    }
     store_rows<uint8_t, MR, V>(q, place);
   } else {
     Shorts q[vectors_of<int16_t, MR * V>];
@@ -351,26 +397,28 @@ HWY_INLINE void store_micro_tile(const Ints (&sums)[MR * V], OutputPath path, co
 }
 
 template <int MR, int V>
+HWY_INLINE void add_floats(Floats (&sums)[MR * V], const uint8_t* const* list, const Place& place) {
+  LAMINA_EACH(i, MR * V)
+  sums[i] += load<float>(place.in<float>(list, i / V) + i % V * vector_bytes);
+}
+
+template <int MR, int V>
 HWY_INLINE void store_micro_tile(Floats (&sums)[MR * V], OutputPath /*path*/, const Place& place) {
   const OutputStage& stage = place.stage();
-  const auto add = [&](const uint8_t* const* list) __attribute__((always_inline)){LAMINA_EACH(
-      i, MR * V){sums[i] += load<float>(place.in<float>(list, i / V) + i % V * vector_bytes);
-}
-};  // namespace lamina::kernels::HWY_NAMESPACE
-if (!stage.is_plain) [[unlikely]] {
-  if (stage.carried == DType::f32) add(place.pointers.carried);
-  LAMINA_EACH(i, MR * V) sums[i] *= hn::Set(f32, stage.alpha);
-}
-if (stage.bounds.clamps) {
-  LAMINA_EACH(i, MR * V) sums[i] = clamp(sums[i], stage.epilogue.low, stage.epilogue.high);
-}
-if (stage.has_residual) {
-  add(place.pointers.residuals);
-  LAMINA_EACH(i, MR * V) {
-    sums[i] = clamp(sums[i], stage.epilogue.sum_low, stage.epilogue.sum_high);
+  if (!stage.is_plain) [[unlikely]] {
+    if (stage.carried == DType::f32) add_floats<MR, V>(sums, place.pointers.carried, place);
+    LAMINA_EACH(i, MR * V) sums[i] *= hn::Set(f32, stage.alpha);
   }
-}
-store_rows<float, MR, V>(sums, place);
+  if (stage.bounds.clamps) {
+    LAMINA_EACH(i, MR * V) sums[i] = clamp(sums[i], stage.epilogue.low, stage.epilogue.high);
+  }
+  if (stage.has_residual) {
+    add_floats<MR, V>(sums, place.pointers.residuals, place);
+    LAMINA_EACH(i, MR * V) {
+      sums[i] = clamp(sums[i], stage.epilogue.sum_low, stage.epilogue.sum_high);
+    }
+  }
+  store_rows<float, MR, V>(sums, place);
 }
 
 }  // namespace lamina::kernels::HWY_NAMESPACE

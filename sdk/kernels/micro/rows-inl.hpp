@@ -143,10 +143,12 @@ inline void dot_products(const float* inputs, const float* filters, ptrdiff_t pi
 
 constexpr MicroKernels table_of(std::span<const MicroKernel> gemms,
                                 std::span<const MicroKernel> depthwise,
-                                std::span<const WinogradMicroKernels> winograd) {
+                                std::span<const WinogradMicroKernels> winograd,
+                                std::span<const SlidingMicroKernel> sliding = {}) {
   return {.gemms = gemms,
           .depthwise = depthwise,
           .winograd = winograd,
+          .sliding = sliding,
           .copy = copy_runs<uint8_t>,
           .copy_as_int8 = copy_runs<int8_t>,
           .copy_as_int16 = copy_runs<int16_t>,

@@ -14,6 +14,7 @@
 #endif
 
 #include "kernels/micro/rows-inl.hpp"
+#include "kernels/micro/sliding-inl.hpp"
 #include "kernels/micro/winograd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -73,17 +74,17 @@ struct VnniShortProducts {
   }
 };
 
-// A step in two halves, each of which broadcasts 32 bits of every pixel's input.
-template <class Products, class Input, class Weight, int Rows>
-struct BroadcastStep : Step<Input, Weight, Rows, 4 / sizeof(Input), 8 / sizeof(Input)> {
+// A step in parts, each of which broadcasts 32 bits of every pixel's input.
+template <class Products, class Input, class Weight, int Rows, int Parts = 2>
+struct BroadcastStep : Step<Input, Weight, Rows, 4 / sizeof(Input), 4 * Parts / sizeof(Input)> {
   template <int MR, int V>
   static HWY_INLINE void add(Ints (&sums)[MR * V], const uint8_t* const (&starts)[MR], ptrdiff_t at,
                              const uint8_t* weights) {
-    LAMINA_EACH(half, 2) {
+    LAMINA_EACH(part, Parts) {
       Ints w[V];
-      LAMINA_EACH(v, V) w[v] = load_weights(weights, half * V + v);
+      LAMINA_EACH(v, V) w[v] = load_weights(weights, part * V + v);
       LAMINA_EACH(r, MR) {
-        const Ints x = repeated<int32_t>(starts[r] + at + 4 * half);
+        const Ints x = repeated<int32_t>(starts[r] + at + 4 * part);
         LAMINA_EACH(v, V) sums[r * V + v] = Products::add(sums[r * V + v], x, w[v]);
       }
     }
@@ -188,6 +189,68 @@ struct TwoRowsStep : Step<int16_t, int16_t, Rows, 2, 2> {
 // keep twelve independent sums, and the others eight.
 constexpr int plain_mr = is_avx512 ? 8 : 4, fused_mr = is_avx512 ? 8 : 6;
 
+// The shortest step of VNNI, which also serves the sliding depthwise micro-kernel.
+struct VnniQuadStep : BroadcastStep<VnniByteProducts, uint8_t, int8_t, fused_mr, 1> {
+  static HWY_INLINE Ints multiply_add(Ints sum, Ints column, Ints weights) {
+    return VnniByteProducts::add(sum, column, weights);
+  }
+
+  // The bytes of the rows that are missing may be anything, since their weights are zero.
+  template <int Rows>
+  static HWY_INLINE void interleave(const uint8_t* const (&rows)[Rows], Ints (&columns)[2]) {
+    if constexpr (Rows == 1) {
+      LAMINA_EACH(v, 2) columns[v] = load_widened<int32_t, uint8_t>(rows[0] + v * lanes);
+    } else {
+      const hn::Half<decltype(u8)> half;
+      const auto pair = [&](int k) __attribute__((always_inline)) {
+        const auto row = hn::LoadU(half, rows[k]);
+        return k + 1 < Rows ? hn::Combine(u8, hn::LoadU(half, rows[k + 1]), row)
+                            : hn::ZeroExtendVector(u8, row);
+      };
+      const Bytes upper = pair(0), lower = pair(2);
+      // Each 128 bits first get four channels of rows 0, 2, 1 and 3, and are then transposed.
+      Bytes blocks[2];
+#if HWY_TARGET == HWY_AVX3
+      alignas(64) static constexpr int32_t order[2][16] = {
+          {0, 16, 8, 24, 1, 17, 9, 25, 2, 18, 10, 26, 3, 19, 11, 27},
+          { 4,
+            20,
+            12,
+            28,
+            5,
+            21,
+            13,
+            29,
+            6,
+            22,
+            14,
+            30,
+            7,
+            23,
+            15,
+            31 }};
+      LAMINA_EACH(v, 2) {
+        blocks[v].raw =
+            _mm512_permutex2var_epi32(upper.raw, load<int32_t>(order[v]).raw, lower.raw);
+      }
+#else
+      blocks[0].raw = _mm256_permute4x64_epi64(_mm256_unpacklo_epi32(upper.raw, lower.raw), 0xD8);
+      blocks[1].raw = _mm256_permute4x64_epi64(_mm256_unpackhi_epi32(upper.raw, lower.raw), 0xD8);
+#endif
+      alignas(64) static constexpr auto transposed = [] {
+        std::array<uint8_t, vector_bytes> bytes{};
+        constexpr int rows_at[4] = {0, 8, 4, 12};
+        for (int i = 0; i < vector_bytes; ++i) bytes[i] = rows_at[i % 4] + i / 4 % 4;
+        return bytes;
+      }();
+      LAMINA_EACH(v, 2) {
+        columns[v] =
+            hn::BitCast(i32, hn::TableLookupBytes(blocks[v], load<uint8_t>(transposed.data())));
+      }
+    }
+  }
+};
+
 using ShortStep = BroadcastStep<ShortProducts, int16_t, int16_t, plain_mr>;
 using VnniShortStep = BroadcastStep<VnniShortProducts, int16_t, int16_t, fused_mr>;
 constexpr MicroKernel float_gemm = entry<FloatStep<fused_mr>>();
@@ -209,17 +272,28 @@ constexpr WinogradMicroKernels plain_winograd[] = {winograd_entry<ShortStep>({9,
                                                    float_winograd};
 constexpr MicroKernels plain_table = table_of(plain_gemms, plain_depthwise, plain_winograd);
 
-constexpr MicroKernel vnni_gemms[] = {
-    entry<BroadcastStep<VnniByteProducts, uint8_t, int8_t, fused_mr>>(), entry<VnniShortStep>(),
-    float_gemm, unfused_gemm};
+constexpr MicroKernel vnni_gemms[] = {entry<VnniQuadStep>({.products_per_copy = 16 * lanes}),
+                                      entry<VnniShortStep>(), float_gemm, unfused_gemm};
 constexpr MicroKernel vnni_depthwise[] = {entry<TwoRowsStep<VnniShortProducts, fused_mr>>(),
                                           float_depthwise};
+constexpr SlidingMicroKernel vnni_sliding[] = {
+    sliding_entry<VnniQuadStep, 3, 1>(), sliding_entry<VnniQuadStep, 3, 2>(),
+    sliding_entry<VnniQuadStep, 5, 1>(), sliding_entry<VnniQuadStep, 5, 2>(),
+    sliding_entry<VnniQuadStep, 7, 1>()};
 // Beside VNNI's products of bytes, Winograd saves only half as much.
-constexpr WinogradMicroKernels vnni_winograd[] = {winograd_entry<VnniShortStep>({128, 32, 32}),
+constexpr WinogradMicroKernels vnni_winograd[] = {winograd_entry<VnniShortStep>({40, 32, 32}),
                                                   float_winograd};
-constexpr MicroKernels vnni_table = table_of(vnni_gemms, vnni_depthwise, vnni_winograd);
+constexpr MicroKernels vnni_table =
+    table_of(vnni_gemms, vnni_depthwise, vnni_winograd, vnni_sliding);
+constexpr MicroKernels vbmi_table = [] {
+  MicroKernels table = vnni_table;
+  table.permutes_bytes = true;
+  return table;
+}();
 
 const MicroKernels* table_for(Isa isa) {
+  // Every CPU with AVX512-VNNI has VBMI too, except the first two generations of Xeons.
+  if (isa == Isa::avx512vnni && __builtin_cpu_supports("avx512vbmi")) return &vbmi_table;
   return isa == Isa::avxvnni || isa == Isa::avx512vnni ? &vnni_table : &plain_table;
 }
 

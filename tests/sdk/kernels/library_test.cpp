@@ -71,7 +71,7 @@ void add_epilogue(Trial& trial, float spread, Dice& dice) {
   fused.addend_scale = trial.y.scales[0];
   fused.residual_scale = 0.75F * fused.addend_scale;
   fused.sum_scale = 1.5F * fused.addend_scale;
-  fused.addend_zero_point = zero_point();
+  fused.addend_zero_point = dice.one_in(3) ? zero_point() : trial.y.zero_points[0];
   fused.residual_zero_point = zero_point();
   fused.sum_zero_point = zero_point();
   fused.has_table = dtype == DType::u8 && dice.one_in(3);
@@ -229,10 +229,24 @@ TEST(KernelLibrary, ConvolvesDepthwise) {
   });
 }
 
+// Square windows have micro-kernels of their own, which take a long row in several calls.
+TEST(KernelLibrary, ConvolvesDepthwiseWithSquareWindows) {
+  sweep(60, [](Dice& dice) {
+    const bool is_long = dice.one_in(8);
+    const int64_t size = dice.one_of({3, 3, 5, 7});
+    return Shape{dice.between(1, is_long ? 20 : 70),
+                 1,
+                 1,
+                 {dice.between(1, is_long ? 3 : 9), is_long ? 500 : dice.between(4, 40)},
+                 {size, size},
+                 dice.one_in(3)};
+  });
+}
+
 TEST(KernelLibrary, ConvolvesByWinograd) {
   sweep(20, [](Dice& dice) {
-    const bool suits_vnni = dice.one_in(8);
-    const int64_t side = suits_vnni ? 46 : 15;
+    const bool suits_vnni = dice.one_in(4);
+    const int64_t side = suits_vnni ? 26 : 15;
     return Shape{suits_vnni ? 1 : dice.one_of({1, 1, 2}),
                  dice.between(suits_vnni ? 32 : 12, 35),
                  dice.between(suits_vnni ? 32 : 8, 40),
