@@ -41,6 +41,12 @@ struct Place {
 template <class T, int N>
 constexpr int vectors_of = (N * sizeof(T) + 3) / 4;
 
+// Holds the compiler to one operation at a time, which it needs except with 32 registers on x86.
+template <class V>
+HWY_INLINE void finish_phase(V& vector) {
+  if constexpr (HWY_TARGET != HWY_AVX3) settle(vector);
+}
+
 // Copies fewer than 2 * Half bytes, as two pieces that overlap.
 template <int Half>
 HWY_INLINE void copy_few(uint8_t* to, const uint8_t* from, ptrdiff_t count) {
@@ -58,24 +64,41 @@ HWY_INLINE void spill(const V (&vectors)[N], uint8_t (&bytes)[N * vector_bytes])
   asm("" : "+m"(bytes));  // Loading them back is cheaper than the shuffles that GCC would use.
 }
 
+// Copies the bytes of a micro-tile's results from `at` on.
+template <class V, int N>
+HWY_INLINE void copy_from(const V (&results)[N], int at, void* to, int bytes) {
+  const auto vector = results[at / vector_bytes].raw;
+  std::memcpy(to, reinterpret_cast<const uint8_t*>(&vector) + at % vector_bytes, bytes);
+}
+
 template <class T, int MR, int V>
 HWY_INLINE void store_rows(const Vector<T> (&results)[vectors_of<T, MR * V>], const Place& place) {
   constexpr int row_bytes = V * lanes * sizeof(T), piece = std::min(row_bytes, vector_bytes);
-  if (place.panel.channels == V * lanes) [[likely]] {
-    // A store of bytes may alias anything, so all that says where they go is read first.
-    uint8_t* const* rows = place.pointers.outputs + place.pixel;
-    const ptrdiff_t first = place.channel() * ptrdiff_t{sizeof(T)};
+  // A store of bytes may alias anything, so all that says where they go is read first.
+  uint8_t* const* rows = place.pointers.outputs + place.pixel;
+  const ptrdiff_t first = place.channel() * ptrdiff_t{sizeof(T)};
+  const ptrdiff_t channels = place.panel.channels;
+  if (channels == V * lanes) [[likely]] {
     LAMINA_EACH(r, MR) {
       uint8_t* to = rows[r] + first;
       LAMINA_EACH(i, row_bytes / piece) {
-        const int at = r * row_bytes + i * piece;
-        const auto vector = results[at / vector_bytes].raw;
-        std::memcpy(to + i * piece, reinterpret_cast<const uint8_t*>(&vector) + at % vector_bytes,
-                    piece);
+        copy_from(results, r * row_bytes + i * piece, to + i * piece, piece);
       }
     }
     return;
   }
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (sizeof(T) == 1) {
+    const hn::FixedTag<uint8_t, row_bytes> tag;
+    const auto mask = hn::FirstN(tag, static_cast<size_t>(channels));
+    LAMINA_EACH(r, MR) {
+      hn::Vec<decltype(tag)> row;
+      copy_from(results, r * row_bytes, &row.raw, row_bytes);
+      hn::BlendedStore(row, mask, tag, rows[r] + first);
+    }
+    return;
+  }
+#endif
   uint8_t bytes[sizeof results];
   spill(results, bytes);
 #pragma GCC unroll 1
@@ -103,7 +126,7 @@ HWY_INLINE void round_to(const Bounds& bounds, const Floats (&steps)[N],
   Ints rounded[count][joined];
   LAMINA_EACH(i, count * joined) {
     rounded[i / joined][i % joined] = i < N ? nearest(steps[i]) : hn::Zero(i32);
-    settle(rounded[i / joined][i % joined]);
+    finish_phase(rounded[i / joined][i % joined]);
   }
   LAMINA_EACH(i, count) {
     if constexpr (sizeof(T) == 1) {
@@ -155,7 +178,7 @@ HWY_INLINE void scale(Floats (&sums)[N], const Panel& panel) {
   load_all<float>(panel.multipliers, multipliers);
   LAMINA_EACH(i, N) {
     sums[i] = sums[i] * multipliers[i % V];
-    settle(sums[i]);
+    finish_phase(sums[i]);
   }
 }
 
@@ -210,7 +233,7 @@ HWY_INLINE void add_residual(const Vector<T> (&q)[Count], const Place& place,
       rescale_small(load<T>(place.in<T>(residuals, r)), epilogue.residual_zero_point,
                     epilogue.residual_multiplier, other);
       LAMINA_EACH(v, V) steps[r * V + v] = own[v] + other[v];
-      LAMINA_EACH(v, V) settle(steps[r * V + v]);
+      LAMINA_EACH(v, V) finish_phase(steps[r * V + v]);
     }
   } else {
     constexpr int pitch = lanes * sizeof(T);
@@ -219,13 +242,13 @@ HWY_INLINE void add_residual(const Vector<T> (&q)[Count], const Place& place,
     LAMINA_EACH(i, MR * V) {
       steps[i] = rescaled<T>(place.in<T>(residuals, i / V) + i % V * pitch,
                              epilogue.residual_zero_point, epilogue.residual_multiplier);
-      settle(steps[i]);
+      finish_phase(steps[i]);
     }
     LAMINA_EACH(i, MR * V) {
       steps[i] =
           rescaled<T>(addends + i * pitch, epilogue.addend_zero_point, epilogue.addend_multiplier) +
           steps[i];
-      settle(steps[i]);
+      finish_phase(steps[i]);
     }
   }
 }
@@ -243,7 +266,7 @@ HWY_INLINE void round_and_add_residual(Floats (&steps)[MR * V], const Place& pla
     steps[i] =
         addend * hn::Set(f32, epilogue.addend_multiplier) +
         rescaled<uint8_t>(residual, epilogue.residual_zero_point, epilogue.residual_multiplier);
-    settle(steps[i]);
+    finish_phase(steps[i]);
   }
 }
 
@@ -376,7 +399,7 @@ HWY_INLINE void store_micro_tile(const Ints (&sums)[MR * V], OutputPath path, co
   Floats steps[MR * V];
   LAMINA_EACH(i, MR * V) {
     steps[i] = hn::ConvertTo(f32, sums[i]);
-    settle(steps[i]);
+    finish_phase(steps[i]);
   }
   scale<V>(steps, place.panel);
   if (path == OutputPath::bytes) [[likely]] {
