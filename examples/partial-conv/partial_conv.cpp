@@ -23,28 +23,38 @@ namespace example::HWY_NAMESPACE {
 using namespace lamina;
 using namespace lamina::HWY_NAMESPACE;
 
-// Copies the tile's input with zeros in its holes. It moves whole vectors: every view may be read a
-// little past its end, and the next pixel overwrites what this one spills.
-void apply_mask(const Tile& tile, void* masked) {
-  const auto mask = tile.input(3);
-  visit_activation(DType{input_of(tile).dtype}, [&]<class T>(T) {
-    const hn::ScalableTag<T> tag;
-    const auto x = tile.input<T>();
-    const auto zero = hn::Set(tag, static_cast<T>(x.zero_point()));
-    const int64_t channels = x.extent(1), width = x.extent(3), pitch = x.stride(3);
-    T* to = static_cast<T*>(masked);
-    for (int64_t n = 0; n < x.extent(0); ++n) {
-      for (int64_t h = 0; h < x.extent(2); ++h) {
-        const T* from = &x(n, 0, h);
-        const float* known = &mask(n, 0, h);
-        for (int64_t w = 0; w < width; ++w, from += pitch, to += channels) {
-          const auto is_hole = hn::Set(tag, static_cast<T>(known[w] > 0)) == hn::Zero(tag);
-          for (int64_t c = 0; c < channels; c += hn::Lanes(tag)) {
-            hn::StoreU(hn::IfThenElse(is_hole, zero, hn::LoadU(tag, from + c)), tag, to + c);
-          }
+// Copies x with zeros in its holes. It moves whole vectors, since every view may be read a little
+// past its end. The last channels go first, so that the next pixel overwrites what they spill.
+template <class Tag, class T>
+void copy_masked(Tag tag, const View<const T>& x, const View<const float>& mask, T* to) {
+  T zeros[hn::MaxLanes(tag)];
+  hn::StoreU(hn::Set(tag, static_cast<T>(x.zero_point())), tag, zeros);
+  const int64_t channels = x.extent(1), width = x.extent(3), pitch = x.stride(3);
+  for (int64_t n = 0; n < x.extent(0); ++n) {
+    for (int64_t h = 0; h < x.extent(2); ++h) {
+      const float* known = &mask(n, 0, h);
+      for (int64_t c = (channels - 1) / hn::Lanes(tag) * hn::Lanes(tag); c >= 0;
+           c -= hn::Lanes(tag)) {
+        const T* from = &x(n, c, h);
+        for (int64_t w = 0; w < width; ++w, from += pitch) {
+          // Choosing by an index takes no branch, which a random mask would defeat.
+          const T* const sources[] = {zeros, from};
+          hn::StoreU(hn::LoadU(tag, sources[known[w] > 0]), tag, to + w * channels + c);
         }
       }
+      to += width * channels;
     }
+  }
+}
+
+void apply_mask(const Tile& tile, void* masked) {
+  visit_activation(DType{input_of(tile).dtype}, [&]<class T>(T) {
+    const auto copy = [&](auto tag) {
+      copy_masked(tag, tile.input<T>(), tile.input(3), static_cast<T*>(masked));
+    };
+    // A few channels take a short vector, which less often crosses a cache line.
+    constexpr int64_t few = 16 / sizeof(T);
+    tile.input<T>().extent(1) <= few ? copy(hn::CappedTag<T, few>()) : copy(hn::ScalableTag<T>());
   });
 }
 

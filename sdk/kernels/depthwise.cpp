@@ -142,7 +142,7 @@ class DepthwiseDriver final : public Driver {
     for (int phase = 0; phase < phase_count; ++phase) {
       const int64_t begin = outputs.size();
       for (int64_t row = phase; row < rows; row += phase_count_) {
-        list_pointers<const uint8_t>(
+        kernels_->list_pointers(
             buffers.starts + outputs.size(),
             buffers.cells + (row * problem.stride[height] >> (advance_ - 1)) * row_bytes_,
             problem.stride[width] * cell_bytes_, columns);

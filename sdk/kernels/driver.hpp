@@ -80,12 +80,6 @@ void fill_with_border(const Problem& problem, DType dtype, uint8_t* to, int64_t 
 // Returns one pixel of padding in the type of x, which a micro-kernel may read like any other.
 const uint8_t* make_border_pixel(const Problem& whole, HostMemory& host);
 
-// Fills the list with first, first + stride, first + 2 * stride and so on.
-template <class Byte>
-void list_pointers(Byte** list, Byte* first, ptrdiff_t stride, ptrdiff_t count) {
-  for (ptrdiff_t i = 0; i < count; ++i) list[i] = first + i * stride;
-}
-
 // Cuts `total` into as few parts of at most `most` as possible, and returns the size that makes
 // those parts about equal. The size is a multiple of `granule`, unless one part takes all.
 inline int64_t even_part(int64_t total, int64_t most, int64_t granule = 1) {

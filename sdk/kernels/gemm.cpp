@@ -232,8 +232,8 @@ class GemmDriver final : public Driver {
     const PerAxis rows{block.extent[batch], block.extent[depth], block.extent[height], 1};
     PerAxis row{};
     do {
-      list_pointers(buffers.starts + outputs.size(), corner + dot(row, strides), strides[width],
-                    block.extent[width]);
+      kernels_->list_pointers(buffers.starts + outputs.size(), corner + dot(row, strides),
+                              strides[width], block.extent[width]);
       outputs.add({block.first[batch] + row[batch], block.first[depth] + row[depth],
                    block.first[height] + row[height], block.first[width]},
                   block.extent[width]);
@@ -290,8 +290,8 @@ class GemmDriver final : public Driver {
       static constexpr ptrdiff_t one_segment = 0;
       const int64_t element_bytes = size_of(kernel.input), pitch = layout.length * element_bytes;
       kernels_->im2col(input, layout.segment_length * element_bytes, count, buffers.windows, pitch);
-      list_pointers<const uint8_t>(buffers.window_starts, buffers.windows, pitch,
-                                   round_up(count, kernel.mr));
+      kernels_->list_pointers(buffers.window_starts, buffers.windows, pitch,
+                              round_up(count, kernel.mr));
       input = {buffers.window_starts, &one_segment, 1,
                static_cast<ptrdiff_t>(layout.length) / kernel.depth};
     }

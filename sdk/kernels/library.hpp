@@ -5,12 +5,11 @@
 // It has three levels:
 // - A Problem (problem.hpp) is a call's views, checked and put into plain numbers.
 // - A driver (driver.hpp) is one algorithm: the indirect GEMM, depthwise or Winograd. It is
-// compiled
-//   once. It packs the weights, cuts a tile into blocks that stay in cache, and lists pointers to
-//   their pixels.
+//   compiled once. It packs the weights, cuts a tile into blocks that stay in cache, and lists
+//   pointers to their pixels.
 // - A micro-kernel (micro/micro_kernels.hpp) is an inner loop, compiled for each instruction set.
-// It
-//   sees only pointers and sizes, so strides, padding, batches and axes concern the drivers alone.
+//   It sees only pointers and sizes, so strides, padding, batches and axes concern the drivers
+//   alone.
 //
 // The portable kernel (portable.cpp) defines every result, and takes what no driver does. Nothing
 // here throws, and only `prepare` allocates.

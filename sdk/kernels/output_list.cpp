@@ -51,6 +51,7 @@ OutputList::OutputList(Arena& scratch, int64_t pixels, int64_t channels)
 
 void OutputList::begin(const Problem& problem, const MicroKernels& kernels) {
   problem_ = &problem;
+  kernels_ = &kernels;
   const Epilogue& epilogue = problem.epilogue;
   OutputStage& stage = *stage_;
   stage.dtype = problem.y.dtype;
@@ -89,7 +90,9 @@ void OutputList::begin(const Problem& problem, const MicroKernels& kernels) {
 
 void OutputList::add(const PerAxis& first, int64_t count) {
   const auto list = [&](uint8_t** pointers, const Image& image) {
-    if (image) list_pointers(pointers + size_, image.at(first), image.stride[width], count);
+    if (image)
+      kernels_->list_pointers(const_cast<const uint8_t**>(pointers) + size_, image.at(first),
+                              image.stride[width], count);
   };
   list(outputs_, problem_->y);
   list(residuals_, problem_->residual);

@@ -32,6 +32,7 @@ class OutputList {
 
  private:
   const Problem* problem_ = nullptr;
+  const MicroKernels* kernels_ = nullptr;
   OutputStage* stage_;
   uint8_t **outputs_, **residuals_, **carried_;
   uint8_t* discarded_;

@@ -154,9 +154,8 @@ class WinogradDriver final : public Driver {
     std::fill_n(pixels, patch_points, border_);
     for (int64_t y = std::max<int64_t>(top, 0);
          y < std::min(top + patch_size, x.extent[height]) && begin < end; ++y) {
-      list_pointers<const uint8_t>(pixels + (y - top) * patch_size + begin,
-                                   x.at({at[batch], 0, y, left + begin}), x.stride[width],
-                                   end - begin);
+      kernels_->list_pointers(pixels + (y - top) * patch_size + begin,
+                              x.at({at[batch], 0, y, left + begin}), x.stride[width], end - begin);
     }
     winograd_->transform(pixels, x.channels, points, pitch);
   }

@@ -221,6 +221,9 @@ struct MicroKernels {
   std::span<const WinogradMicroKernels> winograd;
   std::span<const SlidingMicroKernel> sliding;
 
+  // Fills the list with first, first + stride, first + 2 * stride and so on.
+  void (*list_pointers)(const uint8_t** list, const uint8_t* first, ptrdiff_t stride,
+                        ptrdiff_t count);
   Copy *copy, *copy_as_int8, *copy_as_int16;  // The last two convert from uint8.
   // Joins each pixel's segments, of `length` bytes, into a window. Windows lie `pitch` bytes apart.
   void (*im2col)(const IndirectionBuffer&, ptrdiff_t length, ptrdiff_t count, uint8_t* windows,

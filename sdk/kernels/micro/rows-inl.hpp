@@ -14,6 +14,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::kernels::HWY_NAMESPACE {
 
+// The compiler vectorizes this. In a layer of few channels it would otherwise take a tenth of the
+// time.
+inline void list_pointers(const uint8_t** list, const uint8_t* first, ptrdiff_t stride,
+                          ptrdiff_t count) {
+  for (ptrdiff_t i = 0; i < count; ++i) list[i] = first + i * stride;
+}
+
 // Copies runs of bytes as To, in pieces of Piece bytes.
 template <class To, int Piece>
 HWY_INLINE void copy_in_pieces(const Runs runs) {
@@ -149,6 +156,7 @@ constexpr MicroKernels table_of(std::span<const MicroKernel> gemms,
           .depthwise = depthwise,
           .winograd = winograd,
           .sliding = sliding,
+          .list_pointers = list_pointers,
           .copy = copy_runs<uint8_t>,
           .copy_as_int8 = copy_runs<int8_t>,
           .copy_as_int16 = copy_runs<int16_t>,
