@@ -1,6 +1,7 @@
 #include "core/driver/compile.hpp"
 
 #include "core/compiler/schedule/schedule.hpp"
+#include "core/driver/exactness.hpp"
 #include "core/driver/inputs.hpp"
 #include "core/driver/output_formats.hpp"
 #include "core/driver/pass_list.hpp"
@@ -78,6 +79,7 @@ Artifact compile(const CompileOptions& options, const Registry& registry,
   // Fuse, and give the outputs the formats that were asked for.
   graph = passes.run(fuse_pass, fuse, std::move(graph));
   graph = format_outputs(std::move(graph), options, registry);
+  graph = withdraw_false_exactness(std::move(graph), registry, feedback.warn);
   if (options.require_exact) check_exact(graph, options.model);
 
   // Schedule.

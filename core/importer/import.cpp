@@ -30,4 +30,15 @@ Graph import_model(const Blob& bytes, const std::string& path, const ImportOptio
   }
 }
 
+std::vector<Tensor> declared_tensors(const std::string& path) {
+  const Blob bytes = read_file(path);
+  const Format format = detect_format(as_text(bytes), path);
+  if (format == Format::prototxt) return {};
+  if (format == Format::onnx) return onnx::declared_tensors(as_text(bytes));
+  std::vector<Tensor> tensors = tflite::read(as_text(bytes), path).tensors;
+  // A converter that does not know a custom operator's shape declares no axes.
+  std::erase_if(tensors, [](const Tensor& each) { return each.shape.size() == 0; });
+  return tensors;
+}
+
 }  // namespace lamina::core

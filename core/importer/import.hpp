@@ -18,6 +18,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/graph/graph.hpp"
 
@@ -38,6 +39,11 @@ Graph import_model(const std::string& path, const ImportOptions& options = {});
 // in messages. External data is looked for beside that path, and is refused if the path names no
 // file.
 Graph import_model(const Blob& bytes, const std::string& path, const ImportOptions& options = {});
+
+// The names, types and shapes that the file declares for its computed tensors, with -1 for an open
+// extent. Such declarations are often stale, so compile() never relies on them. The file must be
+// one that import_model() has read.
+std::vector<Tensor> declared_tensors(const std::string& path);
 
 // Turns ONNX's Quantize/Dequantize pairs and QLinear operators into f32 nodes whose tensors have
 // QDQ encodings. Whatever cannot be expressed so, such as a scale that is not constant, stays as

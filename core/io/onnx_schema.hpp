@@ -24,6 +24,7 @@ enum : uint32_t {
   initializer = 5,
   input = 11,
   output = 12,
+  value_info = 13,
   sparse_initializer = 15
 };
 }

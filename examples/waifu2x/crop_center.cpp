@@ -7,6 +7,8 @@ namespace {
 struct CropCenter {
   static constexpr lamina::Id anchor{"caffe", "CropCenter"};
   static constexpr const char* name = "CropCenter";
+  static constexpr const char* examples[] = {
+      "input f32[1,4] = {1,2,3,4}; crop_size=[0,1] -> f32[1,2] = {2,3}"};
 
   static bool apply(const lamina::Node& node, lamina::Editor& graph) {
     const lamina::Tensor x = node.input(0);

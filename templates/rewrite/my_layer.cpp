@@ -9,7 +9,10 @@ struct LowerMyLayer {
   // Decide: the operator's domain and type, as the model names them.
   static constexpr lamina::Id anchor{"com.example", "MyLayer"};
   static constexpr const char* name = "lower_my_layer";
-  static constexpr const char* examples[] = {"f32[2,3,4], f32[3,1]"};
+  // Decide: a node, and after "->" its outputs. No layer runs the operator as it is written, so
+  // `lamina plugin check` has nothing else to compare the rewrite with.
+  static constexpr const char* examples[] = {
+      "input f32[2,2] = {1,2,5,-1}, input f32[2] = {2,1} -> f32[2,2] = {1,1,9,4}"};
 
   // Decide: the layers that do the work. Each is given by its domain, type, opset and inputs.
   static bool apply(const lamina::Node& node, lamina::Editor& graph) {

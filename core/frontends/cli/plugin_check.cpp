@@ -84,13 +84,17 @@ void do_check(const CLI::App& command) {
                 {"circumstances", finding.circumstances},
                 {"replay", replay_command(options, finding)}};
   };
+  const auto omission_json = [](const core::Omission& omission) {
+    return Json{{"layer", omission.layer}, {"what", omission.what}, {"remedy", omission.remedy}};
+  };
   if (wants_json(command)) {
     print_json(Json{{"library", options.library},
                     {"passed", report.findings.empty()},
                     {"seed", options.seed},
                     {"nodes", report.nodes},
                     {"runs", report.runs},
-                    {"findings", core::json_array(report.findings, finding_json)}});
+                    {"findings", core::json_array(report.findings, finding_json)},
+                    {"omissions", core::json_array(report.omissions, omission_json)}});
   } else {
     const std::string lines = to_text(options, report);
     print_line(lines.substr(0, lines.size() - 1));

@@ -77,8 +77,9 @@ void do_new(const CLI::App& command) {
     const core::Graph model = imported(command);
     op = find_operator(model, value_of(command, "NAME"), registry);
     if (kind.empty() || kind == "pointwise") {
-      project = project_from_model(
-          model, op, kind.empty() ? Skeleton::general : Skeleton::pointwise, registry);
+      project =
+          project_from_model(model, core::declared_tensors(value_of(command, "--from")), op,
+                             kind.empty() ? Skeleton::general : Skeleton::pointwise, registry);
     }
   }
   if (project.empty()) project = project_from_template(kind, op);
@@ -108,10 +109,9 @@ void add_plugin_new_command(CLI::App& plugin) {
       "  lamina plugin new com.acme::Gate --template pointwise -o gate");
   command->add_option("NAME", "The operator: Warp, or com.acme::Warp")->required();
   command
-      ->add_option(
-          "--template",
-          "pointwise, window, convolution, weights-bias-scratch, gather-dma, rewrite, pass or "
-          "plain-c")
+      ->add_option("--template",
+                   "pointwise, window, two-activations, sequential, convolution, "
+                   "weights-bias-scratch, gather-dma, rewrite, pass or plain-c")
       ->option_text("T");
   command->add_option("--from", "Take the domain, operands and attributes from this model's nodes")
       ->option_text("MODEL");

@@ -87,6 +87,8 @@ void parse_shape(std::string_view bytes, ValueInfoProto& value) {
   }
 }
 
+}  // namespace
+
 ValueInfoProto parse_value_info(std::string_view bytes) {
   ValueInfoProto value{bytes_of_field(bytes, value_info_field::name)};
   const std::string_view type = bytes_of_field(bytes, value_info_field::type);
@@ -98,8 +100,6 @@ ValueInfoProto parse_value_info(std::string_view bytes) {
   return value;
 }
 
-}  // namespace
-
 void parse_graph(std::string_view bytes, ModelProto& model, int depth) {
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
@@ -110,7 +110,8 @@ void parse_graph(std::string_view bytes, ModelProto& model, int depth) {
       case graph_field::input: model.inputs.push_back(parse_value_info(field.bytes())); break;
       case graph_field::output:
         model.outputs.push_back(bytes_of_field(field.bytes(), value_info_field::name));
-        break;
+        [[fallthrough]];
+      case graph_field::value_info: model.value_infos.push_back(field.bytes()); break;
       case graph_field::sparse_initializer:
         model.sparse_initializers.push_back(field.bytes());
         break;

@@ -50,10 +50,12 @@ struct ModelProto {
   std::vector<std::string_view> initializers, sparse_initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<std::string_view> outputs;
+  std::vector<std::string_view> value_infos;  // Of the outputs and of inner tensors, unparsed.
   std::vector<FunctionProto> functions;
 };
 
 ModelProto parse_model(std::string_view bytes);
+ValueInfoProto parse_value_info(std::string_view bytes);
 // Adds the contents of a GraphProto to `model`. `depth` counts the graphs around it.
 void parse_graph(std::string_view bytes, ModelProto& model, int depth);
 

@@ -281,4 +281,15 @@ Graph import(std::string_view bytes, const std::string& path) {
   return restore_dynamically_quantized(bypass_sequences(replace_withdrawn(std::move(graph))));
 }
 
+std::vector<Tensor> declared_tensors(std::string_view bytes) {
+  std::vector<Tensor> tensors;
+  for (const std::string_view info : parse_model(bytes).value_infos) {
+    const ValueInfoProto value = parse_value_info(info);
+    const DType dtype = dtype_from_code(value.type_code);
+    if (dtype == DType::unknown || !value.dims || value.dims->size() > max_rank) continue;
+    tensors.push_back({std::string(value.name), dtype, Dims::of(*value.dims)});
+  }
+  return tensors;
+}
+
 }  // namespace lamina::core::onnx

@@ -10,6 +10,9 @@ namespace lamina::core::onnx {
 // Imports a serialized ModelProto. Throws Malformed or Problems.
 Graph import(std::string_view bytes, const std::string& path);
 
+// See the function of this name in import.hpp.
+std::vector<Tensor> declared_tensors(std::string_view bytes);
+
 // Rewrites the experimental operators that ONNX has withdrawn as current ones.
 Graph replace_withdrawn(Graph graph);
 

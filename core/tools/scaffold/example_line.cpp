@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/base/words.hpp"
+#include "core/tools/scaffold/spelling.hpp"
 
 namespace lamina::core::scaffold {
 namespace {
@@ -38,11 +39,7 @@ std::string written_list(const List& values) {
 }
 
 std::string written_type(DType dtype, const Dims& shape) {
-  const std::string name = name_of(dtype);
-  return fmt::format(
-      "{}[{}]",
-      dtype == DType::boolean ? name : fmt::format("{}{}", name.substr(0, 1), 8 * size_of(dtype)),
-      written_list(shape));
+  return fmt::format("{}[{}]", short_name(dtype), written_list(shape));
 }
 
 // Small constants often decide shapes, so their values are written out. Larger ones, such as
@@ -79,10 +76,17 @@ std::string written_attribute(const Attribute& attribute) {
 
 std::string example_line(const Graph& graph, const Node& node) {
   std::vector<std::string> inputs, rest;
+  int activations = 0;
   for (const TensorId id : node.inputs) {
-    inputs.push_back(id == no_tensor           ? "none"
-                     : graph[id].is_constant() ? written_values(graph[id].values(), "const ")
-                                               : written_type(graph[id].dtype, graph[id].shape));
+    if (id == no_tensor || graph[id].is_constant()) {
+      inputs.push_back(id == no_tensor ? "none" : written_values(graph[id].values(), "const "));
+      continue;
+    }
+    inputs.push_back(written_type(graph[id].dtype, graph[id].shape));
+    // The first keeps the default range. Each later one gets its own, as it would in a model.
+    if (graph[id].dtype == DType::f32 && ++activations > 1) {
+      inputs.back() += fmt::format(" in {:g}..{}", -1.0 / activations, 2 * activations - 1);
+    }
   }
   for (const Attribute& attribute : node.attributes) {
     if (!attribute.name.empty()) rest.push_back(written_attribute(attribute));

@@ -35,9 +35,9 @@ Operator find_operator(const Graph& model, const std::string& name, const Regist
 
 enum class Skeleton { general, pointwise };
 // Generates a layer with the operands and attributes of the model's nodes, and with those nodes as
-// its examples.
-Project project_from_model(Graph model, const Operator& op, Skeleton kind,
-                           const Registry& registry);
+// its examples. `declared` holds what the model's file says of its tensors' types and shapes.
+Project project_from_model(Graph model, const std::vector<Tensor>& declared, const Operator& op,
+                           Skeleton kind, const Registry& registry);
 
 // Writes nothing if the folder already has one of the files.
 void write_project(const Project& project, const std::string& folder);

@@ -5,6 +5,7 @@
 
 #include "core/base/words.hpp"
 #include "core/tools/scaffold/example_line.hpp"
+#include "core/tools/scaffold/output_shape.hpp"
 #include "core/tools/scaffold/spelling.hpp"
 
 namespace lamina::core::scaffold {
@@ -96,6 +97,12 @@ std::string pointwise_class(const Usage& usage) {
         "{} has {} and {}, but a pointwise layer has one of each: leave --template out",
         node.describe(), counted(std::ssize(node.reads()), "input"),
         counted(std::ssize(node.outputs), "output"));
+  if (const std::optional<OutputShape> declared = declared_output(usage, 0)) {
+    fail(
+        "the model declares {} {} for the output of {}, but a pointwise layer's is like its "
+        "input: leave --template out",
+        declared->dtype, declared->example, node.describe());
+  }
   const std::vector<Member> members = attribute_members(usage);
   return fmt::format(
       "class {} : public lamina::Pointwise {{\n"
@@ -140,10 +147,9 @@ OperandLines operand_lines(const Usage& usage) {
                                          : fmt::format("input{}", i);
     const bool is_optional = !std::all_of(usage.nodes.begin(), usage.nodes.end(), has_it);
     lines.views += fmt::format(
-        "    // {}{}, {}\n    {}const auto {}{}{}>({});\n", string_literal(tensor.name),
-        tensor.is_constant() ? ", a constant" : "", tensor.shape, i == 0 ? "" : "[[maybe_unused]] ",
-        name, is_optional ? " = tile.optional_input<" : " = tile.input<",
-        element_type(tensor.dtype), i);
+        "    // {}{}, {}\n    [[maybe_unused]] const auto {}{}{}>({});\n",
+        string_literal(tensor.name), tensor.is_constant() ? ", a constant" : "", tensor.shape, name,
+        is_optional ? " = tile.optional_input<" : " = tile.input<", element_type(tensor.dtype), i);
     if (is_weight || is_bias || (tensor.dtype == DType::f32 && !tensor.is_constant())) {
       lines.roles += fmt::format("{}{})",
                                  is_weight ? ".weight("
@@ -166,16 +172,27 @@ std::string general_class(const Usage& usage) {
   for (const Node& each : usage.nodes) output_count = std::max(output_count, each.outputs.size());
 
   std::string shapes, kernel;
+  bool copies_any = false;
   for (size_t i = 0; i < output_count; ++i) {
-    shapes += fmt::format("    outputs.set({}{}", i,
-                          has_input ? ", node_.input(0));\n" : ", lamina::DType::f32, {1});\n");
+    const std::optional<OutputShape> declared = declared_output(usage, i);
+    const bool copies = has_input && !declared;
+    copies_any = copies_any || copies;
+    shapes += declared
+                  ? fmt::format(
+                        "    // The model declares {}.\n"
+                        "    outputs.set({}, lamina::DType::{},\n                {});\n",
+                        declared->example, i,
+                        declared->dtype == DType::boolean ? "boolean" : short_name(declared->dtype),
+                        declared->extents)
+                  : fmt::format("    outputs.set({}, {});\n", i,
+                                copies ? "node_.input(0)" : "lamina::DType::f32, {1}");
     const std::string y = output_count == 1 ? "y" : fmt::format("y{}", i);
     if (output_count > 1) kernel += fmt::format("    if (!tile.has_output({})) return;\n", i);
     kernel += fmt::format(
         "    const auto {} = tile.output<{}>({});\n"
         "    lamina::for_each_index({}.extents(), [&](const lamina::Dims& at) {{ {}(at) = {}; "
         "}});\n",
-        y, type, i, y, y, has_input ? "x(at)" : "0");
+        y, declared ? element_type(declared->dtype) : type, i, y, y, copies ? "x(at)" : "0");
   }
   return fmt::format(
       "class {} {{\n{}  // Decide: what to accept. Models are not trusted, so check all that the "
@@ -195,9 +212,9 @@ std::string general_class(const Usage& usage) {
       "  //   void dataflow(lamina::Dataflow& flow) const\n"
       "{}{}",
       class_name(usage.op), identity_and_examples(usage), constructor_head(usage, members),
-      lines.requirements, shapes, has_input ? "copies its input" : "gives zeros", lines.views,
+      lines.requirements, shapes, copies_any ? "copies its input" : "gives zeros", lines.views,
       kernel, lines.roles,
-      node.inputs.size() == 1 && output_count == 1
+      node.inputs.size() == 1 && output_count == 1 && copies_any
           ? "  // A function of each element alone needs none of them: add --template pointwise.\n"
           : "",
       private_members(members));

@@ -12,6 +12,8 @@ struct Usage {
   // How many of the first nodes serve as examples. Nodes with guessed inputs come last.
   size_t sure_count = 1;
   bool has_guessed_shapes = false;
+  // For each tensor, whether it is an output whose type and shape the model's file declares.
+  std::vector<bool> is_declared;
 };
 
 std::string skeleton_source(const Usage& usage, Skeleton kind);

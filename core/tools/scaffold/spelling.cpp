@@ -37,6 +37,11 @@ std::string class_name(const Operator& op) {
   return name.ends_with("Layer") ? name : name + "Layer";
 }
 
+std::string short_name(DType dtype) {
+  const std::string name = name_of(dtype);
+  return dtype == DType::boolean ? name : fmt::format("{}{}", name[0], 8 * size_of(dtype));
+}
+
 std::string string_literal(std::string_view value) {
   std::string literal = "\"";
   for (const char c : value) {

@@ -14,6 +14,8 @@ namespace lamina::core::scaffold {
 std::string snake_case(std::string_view name, std::string_view fallback);
 // The layer's class, as in "WarpAffineLayer". The suffix keeps it apart from the SDK's names.
 std::string class_name(const Operator& op);
+// A type's name in an example, as in "f32" and "bool".
+std::string short_name(DType dtype);
 // The value as a string literal, including its quotes.
 std::string string_literal(std::string_view value);
 

@@ -26,7 +26,25 @@ std::set<std::string> provided_operators(const Registry& registry) {
   return provided;
 }
 
-Usage find_usage(Graph model, const Operator& op, const Registry& registry) {
+// Gives an output what the file declares. An open extent is taken to be that of the first input.
+// Returns false if the declaration is of no use.
+bool take_declaration(const Tensor& declared, const Dims& first_input, Tensor& output) {
+  Dims shape = declared.shape;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) shape[axis] = axis < first_input.size() ? first_input[axis] : 1;
+  }
+  try {
+    byte_count(declared.dtype, shape);
+  } catch (const Error&) {
+    return false;
+  }
+  output.dtype = declared.dtype;
+  output.shape = shape;
+  return true;
+}
+
+Usage find_usage(Graph model, const std::vector<Tensor>& declared, const Operator& op,
+                 const Registry& registry) {
   Usage usage{op};
   for (const Input& input : model.inputs) {
     Dims& shape = model[input.tensor].shape;
@@ -48,17 +66,25 @@ Usage find_usage(Graph model, const Operator& op, const Registry& registry) {
   }
   usage.graph = try_resolve(std::move(model), registry).graph;
 
-  // The shapes after an unknown operator are unknown too. The best guess is that each layer keeps
-  // the shape of its input.
+  // The shapes after an unknown operator are unknown too. Where the file declares none, the best
+  // guess is that each layer keeps the shape of its input.
+  std::map<std::string_view, const Tensor*> declarations;
+  for (const Tensor& tensor : declared) declarations[tensor.name] = &tensor;
   Graph& graph = usage.graph;
   std::vector<bool> is_guessed(graph.tensors.size());
+  usage.is_declared = is_guessed;
   std::vector<Node> guessed;
   for (Node node : graph.nodes) {
     const std::vector<TensorId> reads = node.reads();
     for (const TensorId id : node.outputs) {
       if (id == no_tensor || graph[id].is_known()) continue;
+      const Dims first_input = reads.empty() ? Dims{guessed_extent} : graph[reads[0]].shape;
+      const auto found = declarations.find(graph[id].name);
+      usage.is_declared[id] =
+          found != declarations.end() && take_declaration(*found->second, first_input, graph[id]);
+      if (usage.is_declared[id]) continue;
       graph[id].dtype = DType::f32;
-      graph[id].shape = reads.empty() ? Dims{guessed_extent} : graph[reads[0]].shape;
+      graph[id].shape = first_input;
       is_guessed[id] = true;
     }
     if (node.domain != hidden) continue;
@@ -102,9 +128,9 @@ Operator find_operator(const Graph& model, const std::string& name, const Regist
   fail("the model has several such operators: name one of {}", joined(candidates));
 }
 
-Project project_from_model(Graph model, const Operator& op, Skeleton kind,
-                           const Registry& registry) {
-  const Usage usage = find_usage(std::move(model), op, registry);
+Project project_from_model(Graph model, const std::vector<Tensor>& declared, const Operator& op,
+                           Skeleton kind, const Registry& registry) {
+  const Usage usage = find_usage(std::move(model), declared, op, registry);
   Project project = project_from_template("pointwise", op);
   project[project_name(op) + ".cpp"] = skeleton_source(usage, kind);
   project[project_name(op) + "_test.cpp"] = skeleton_test(usage);

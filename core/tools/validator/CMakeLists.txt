@@ -1,2 +1,2 @@
 find_package(Threads REQUIRED)
-lamina_core_library(validator lamina_examples lamina_quantizer Threads::Threads)
+lamina_core_library(validator lamina_examples lamina_driver Threads::Threads)

@@ -10,8 +10,8 @@
 namespace lamina::core::validator {
 namespace {
 
-Quantization covering(double low, double high) {
-  const lamina_grid grid = grid_of(DType::u8, {});
+Quantization covering(double low, double high, DType dtype = DType::u8) {
+  const lamina_grid grid = grid_of(dtype, {});
   const double scale = (high > low ? high - low : 1) / (grid.high - grid.low);
   return Quantization::per_tensor(static_cast<float>(scale),
                                   grid.low + static_cast<int32_t>(std::lround(-low / scale)));
@@ -43,6 +43,8 @@ std::optional<Specimen> quantized_specimen(const Specimen& f32, Precision precis
     const Node& node = specimen.node;
     if (node.name != f32.node.name || node.op() != f32.node.op()) return run_trusted(specimen);
     if (node.precision == precision) found = specimen;
+    // This is the kernel's first run, and so the only one in which it would fill a static table.
+    if (found) check_exactness(specimen);
     return run_whole(specimen);
   });
   return found;
@@ -57,6 +59,23 @@ Specimen with_narrow_outputs(Specimen f32, const Result& whole, const Roles& rol
                                  ? range_of({rule.low, rule.high})
                                  : range_of(whole.outputs[rule.output].to_vector<double>());
     f32.graph[f32.node.outputs[rule.output]].encoding = QdqEncoding{DType::u8, covering(low, high)};
+  }
+  return f32;
+}
+
+// An example's inputs usually share one range, and then a kernel gets away with using one's scale
+// or zero point for another. This widens each activation's range in a way of its own.
+Specimen with_distinct_ranges(Specimen f32, const Roles& roles, DType dtype) {
+  const auto is_shared = [](const auto& rule) { return rule.rule == LAMINA_SCALE_SAME; };
+  if (std::any_of(roles.outputs.begin(), roles.outputs.end(), is_shared)) return f32;
+  int count = 0;
+  for (const lamina_input_role& role : roles.inputs) {
+    if (role.role != LAMINA_ROLE_ACTIVATION || f32.input(role.input).dtype != DType::f32) continue;
+    const auto [low, high] = range_of(f32.input(role.input).to_vector<double>());
+    const double added = (high - low) * (0.25 + 0.35 * (count % 8));
+    const double below = count++ % 2 == 0 ? added : 0;
+    f32.graph[f32.node.inputs[role.input]].encoding =
+        QdqEncoding{dtype, covering(low - below, high + added - below, dtype)};
   }
   return f32;
 }
@@ -152,8 +171,8 @@ void check_accuracy(Specimen f32, const Specimen& quantized, const Roles& roles)
           "kernel",
           fmt::format("{} does not compute what the f32 one does: output {} at {}", kernel, i,
                       *found),
-          "subtract each zero point, use each channel's own scale, and see that the roles in "
-          "the quantization hook are those that the kernel assumes"};
+          "use each operand's and each channel's own scale and zero point, and see that the roles "
+          "in the quantization hook are those that the kernel assumes"};
     }
     if (output.dtype == DType::u8 && !rounds_more && expected.size() >= 64 &&
         std::abs(drift) > 0.3) {
@@ -186,13 +205,12 @@ Precisions check_quantized(const Specimen& specimen, const Result& whole,
     check_node(*quantized, {random.next(), given.trials});
     return true;
   };
-  check_quantized_to(specimen, Precision::int16, budget);
+  check_quantized_to(with_distinct_ranges(specimen, *roles, DType::i16), Precision::int16, budget);
   const Specimen narrow = with_narrow_outputs(specimen, whole, *roles);
-  if (!check_quantized_to(narrow, Precision::int8, budget)) return reached;
-  if (std::any_of(roles->outputs.begin(), roles->outputs.end(),
-                  [](auto& rule) { return rule.widens; })) {
-    check_quantized_to(specimen, Precision::int8, budget.reduced());
-  }
+  const Specimen distinct = with_distinct_ranges(narrow, *roles, DType::u8);
+  if (!check_quantized_to(distinct, Precision::int8, budget)) return reached;
+  // The ranges that calibration finds, with outputs as wide as the layer offers.
+  check_quantized_to(specimen, Precision::int8, budget.reduced());
   if (const int weight = roles->find(LAMINA_ROLE_WEIGHT); weight >= 0) {
     try {
       check_quantized_to(with_weight_zero_points(narrow, roles->inputs[weight], random),

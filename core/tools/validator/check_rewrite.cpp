@@ -34,7 +34,7 @@ std::vector<Array> run_as_written(Network network, const Registry& registry) {
 
 }  // namespace
 
-std::vector<Array> check_rewrite(const Specimen& anchor, int index) {
+Rewritten check_rewrite(const Specimen& anchor, int index) {
   Registry registry = *anchor.registry;
   Plugin spied = *registry.plugins()[0];
   Spy::watched = std::exchange(spied.rewrites[index].apply, Spy::apply);
@@ -62,7 +62,7 @@ std::vector<Array> check_rewrite(const Specimen& anchor, int index) {
                 "match only what the replacement computes: check every attribute, constant and "
                 "operand of the pattern"};
   }
-  return after;
+  return {std::move(after), !before.empty()};
 }
 
 }  // namespace lamina::core::validator

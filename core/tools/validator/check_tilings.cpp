@@ -148,13 +148,4 @@ void check_tilings(const Specimen& specimen, const Result& whole, const TrialBud
   }
 }
 
-Result check_node(const Specimen& specimen, const TrialBudget& budget) {
-  enter_hook("create");
-  Result whole = run_whole(specimen);
-  check_tilings(specimen, whole, budget);
-  check_traits(specimen, whole, budget);
-  check_epilogues(specimen, whole, budget);
-  return whole;
-}
-
 }  // namespace lamina::core::validator

@@ -24,7 +24,13 @@ void check_tilings(const Specimen& specimen, const Result& whole, const TrialBud
 void check_traits(const Specimen& specimen, const Result& whole, const TrialBudget& budget);
 // Checks that the epilogues which the layer accepts change the result as separate layers would.
 void check_epilogues(const Specimen& specimen, const Result& whole, const TrialBudget& budget);
-// Runs the node whole, makes the three checks above, and returns its result.
+// Checks that a layer whose kernel is exact calls no inexact function of libm, when it is created,
+// prepared or run.
+void check_exactness(const Specimen& specimen);
+// Checks that the kernel takes constants from its tile, where transfers have brought them.
+void check_constants(const Specimen& specimen, const Result& whole);
+// Runs the node whole, makes the checks above, and returns its result. A new check of one node is a
+// file with a function like those, and a line in check_node.cpp.
 Result check_node(const Specimen& specimen, const TrialBudget& budget);
 
 // Quantizes an f32 node, and applies check_node() to each quantized version. Also checks that those
@@ -35,8 +41,11 @@ Precisions check_quantized(const Specimen& specimen, const Result& whole,
 // given.
 void check_service(const Specimen& specimen, lamina_service service, const TrialBudget& budget);
 
+struct Rewritten {
+  std::vector<Array> outputs;
+  bool was_compared = false;  // False if the pattern cannot run as it is written.
+};
 // Checks that the library's rewrite of that index applies to the specimen and keeps its result.
-// Returns the outputs.
-std::vector<Array> check_rewrite(const Specimen& anchor, int index);
+Rewritten check_rewrite(const Specimen& anchor, int index);
 
 }  // namespace lamina::core::validator

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstddef>
 #include <cstring>
 
 #include "core/tools/examples/specimen.hpp"
@@ -32,6 +33,9 @@ struct ChildStatus {
   int64_t nodes, runs;
   bool is_finished, has_finding;
   Line layer, node, hook, problem, fix, circumstances;
+  // The fields of the omissions, each ended by a zero. Pages that stay untouched cost nothing.
+  size_t omitted_bytes;
+  char omitted[1 << 20];
 };
 
 ChildStatus* child_status = nullptr;
@@ -98,7 +102,24 @@ Fault cause_of_death(int status) {
       "or that the dataflow hook does not declare is NULL, as are a fetched input's data"};
 }
 
+void collect_omissions(std::vector<Omission>& omissions) {
+  std::string_view rest(child_status->omitted,
+                        std::min(child_status->omitted_bytes, sizeof child_status->omitted));
+  const auto next_field = [&] {
+    const std::string_view field = rest.substr(0, rest.find('\0'));
+    rest.remove_prefix(std::min(field.size() + 1, rest.size()));
+    return std::string(field);
+  };
+  while (!rest.empty()) omissions.push_back({next_field(), next_field(), next_field()});
+}
+
 }  // namespace
+
+void report_omission(const Omission& omission) {
+  const std::string fields = omission.layer + '\0' + omission.what + '\0' + omission.remedy + '\0';
+  size_t& used = child_status->omitted_bytes;
+  used += fields.copy(child_status->omitted + used, sizeof child_status->omitted - used);
+}
 
 void enter_node(const std::string& layer, const std::string& node) {
   child_status->layer = layer;
@@ -137,7 +158,8 @@ CheckReport run_isolated(const std::function<std::vector<Check>()>& plan, int ti
 
   CheckReport report;
   for (int next_check = 0; next_check >= 0;) {
-    *child_status = {.check_index = -1, .example = -1};
+    std::memset(static_cast<void*>(child_status), 0, offsetof(ChildStatus, omitted));
+    child_status->check_index = child_status->example = -1;
     std::fflush(nullptr);
     const pid_t child = ::fork();
     check(child >= 0, "no child process can be started: {}", std::strerror(errno));
@@ -145,6 +167,7 @@ CheckReport run_isolated(const std::function<std::vector<Check>()>& plan, int ti
     int status = 0;
     while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
 
+    collect_omissions(report.omissions);
     report.runs += child_status->runs;
     report.nodes += child_status->nodes;
     next_check = child_status->check_index < 0 ? -1 : child_status->check_index + 1;

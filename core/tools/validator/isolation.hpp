@@ -28,5 +28,7 @@ void enter_hook(const char* hook);
 void enter_run(const std::string& circumstances);
 // Call this before reporting a finding that is about all of a layer's examples rather than one.
 void forget_example();
+// Reports that something was not checked, and how its author can have it checked. The checks go on.
+void report_omission(const Omission& omission);
 
 }  // namespace lamina::core::validator

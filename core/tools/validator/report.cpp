@@ -34,9 +34,17 @@ std::string to_text(const CheckOptions& options, const CheckReport& report) {
     add("fix:    ", finding.fix);
     add("replay: ", replay_command(options, finding));
   }
-  return out + fmt::format("{}{} (nodes: {}, runs: {}, findings: {})\n", options.library,
-                           report.findings.empty() ? " passed" : " failed", report.nodes,
-                           report.runs, report.findings.size());
+  for (const Omission& omission : report.omissions) {
+    out +=
+        fmt::format("{}: {}\n  to check it: {}\n", omission.layer, omission.what, omission.remedy);
+  }
+  const bool is_whole = report.omissions.empty();
+  const char* verdict = !report.findings.empty() ? "failed"
+                        : is_whole               ? "passed"
+                                                 : "is not fully checked";
+  return out + fmt::format("{} {} (nodes: {}, runs: {}, findings: {}{})\n", options.library,
+                           verdict, report.nodes, report.runs, report.findings.size(),
+                           is_whole ? "" : fmt::format(", omissions: {}", report.omissions.size()));
 }
 
 }  // namespace lamina::core

@@ -44,6 +44,23 @@ void check_hooks(const LayerType& type) {
   }
 }
 
+// Roles without a kernel to use them are the trace of a misspelt one. The exception is a linear
+// layer, whose roles also let Lamina fold affine layers into its weights.
+void check_roles_have_kernel(const Layer& layer) {
+  const LayerType& type = layer.type();
+  if (type.find_kernel(LAMINA_PRECISION_INT8) || type.find_kernel(LAMINA_PRECISION_INT16)) return;
+  enter_hook("quantization");
+  const std::optional<Roles> roles = layer.roles();
+  if (!roles || roles->find(LAMINA_ROLE_ACTIVATION) < 0 || roles->summary.linear ||
+      layer.traits().has(LAMINA_TRAIT_POINTWISE)) {
+    return;
+  }
+  throw Fault{"quantization",
+              "the layer has activations to quantize, but no quantized kernel, so it stays f32",
+              "add a public `void run_int8(const Tile&) const` or run_int16, spelt just so; or "
+              "give no input the role of an activation"};
+}
+
 void check_expected(const std::vector<Array>& expected, std::vector<Array> outputs,
                     const char* hook) {
   if (expected.size() > outputs.size()) {
@@ -84,6 +101,7 @@ void check_coverage(const LayerType& type, const Coverage& coverage) {
 Result check_all_precisions(const Specimen& specimen, const TrialBudget& budget,
                             Coverage& coverage) {
   check_hooks(specimen.layer().type());
+  check_roles_have_kernel(specimen.layer());
   Result whole = check_node(specimen, budget);
   coverage.reached.merge(check_quantized(specimen, whole, budget));
   coverage.is_pointwise |= specimen.layer().traits().has(LAMINA_TRAIT_POINTWISE);
@@ -161,6 +179,10 @@ void check_model(const Registry& registry, const CheckOptions& options) {
         "a rewrite on a model, pass --expect"};
   }
   check_expected(model.expected, outputs, "kernel");
+  if (model.expected.empty() && !registry.plugins()[0]->rewrites.empty()) {
+    report_omission({plugin, "not compared: nothing says what its rewrites must give on this model",
+                     "pass the model's inputs with -i, and its outputs with --expect"});
+  }
 }
 
 // A registry in which the library under test comes first.
@@ -175,6 +197,20 @@ std::shared_ptr<const Registry> registry_with_library(const CheckOptions& option
   auto registry = std::make_shared<Registry>(options.search);
   registry->prepend(std::move(plugin));
   return registry;
+}
+
+// How far the examples of one rewrite have come.
+struct RewriteTally {
+  size_t left = 0;
+  bool was_compared = false;
+};
+
+Omission not_compared(const std::string& rewrite) {
+  return {rewrite,
+          "not compared: the rewrite applies, but no layer runs its operator as written, and no "
+          "example says what it must give",
+          "end an example with its outputs, as in \"input f32[2] = {1,2} -> f32[2] = {3,6}\"; or "
+          "pass --model with -i and --expect"};
 }
 
 std::vector<Check> plan_checks(const CheckOptions& options) {
@@ -218,17 +254,26 @@ std::vector<Check> plan_checks(const CheckOptions& options) {
   }
   // --layer with an operator's name chooses the rewrites of that operator, unless the library has a
   // layer for it.
+  std::vector<std::string> untried;
   const bool has_layer = !options.layer.empty() && !checks.empty();
   for (int index = 0; index < std::ssize(plugin.rewrites); ++index) {
     const lamina_rewrite& rewrite = plugin.rewrites[index];
     const Node node{"example", rewrite.domain, rewrite.type, default_opset(rewrite.domain)};
     if (options.layer != rewrite.name && (has_layer || !is_chosen(node, options))) continue;
+    const size_t first = checks.size();
+    const auto tally = std::make_shared<RewriteTally>();
     add(rewrite.name, node, rewrite.examples, nullptr,
-        [index, &rewrite](const Example& example, const TrialBudget&) {
+        [index, tally, &rewrite](const Example& example, const TrialBudget&) {
           const Specimen anchor =
               has_wildcard(rewrite) ? listed_node(example.specimen) : example.specimen;
-          check_expected(example.expected, check_rewrite(anchor, index), "rewrite");
+          const Rewritten rewritten = check_rewrite(anchor, index);
+          check_expected(example.expected, rewritten.outputs, "rewrite");
+          tally->was_compared |= rewritten.was_compared || !example.expected.empty();
+          if (--tally->left == 0 && !tally->was_compared)
+            report_omission(not_compared(rewrite.name));
         });
+    tally->left = checks.size() - first;
+    if (tally->left == 0 && options.example < 0) untried.emplace_back(rewrite.name);
   }
   for (const lamina_graph_pass& pass : plugin.passes) {
     if (!options.layer.empty() && options.layer != pass.name) continue;
@@ -248,6 +293,11 @@ std::vector<Check> plan_checks(const CheckOptions& options) {
     throw Fault{"identity", "it has no such layer or example, so nothing was checked",
                 "list the layers in LAMINA_PLUGIN, and give rewrites `examples`; `lamina plugin "
                 "list` shows what the library has"};
+  }
+  for (const std::string& name : untried) {
+    checks.push_back({.run = [name] {
+      report_omission({name, "not tried: the rewrite has no examples", "declare `examples`"});
+    }});
   }
   return checks;
 }

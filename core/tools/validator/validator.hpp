@@ -5,7 +5,7 @@
 // *trials*, each with some *stresses*: liberties that the ABI allows an executor, such as small
 // tiles, odd strides or scratch memory that holds garbage (trial.hpp). The result must not change,
 // and must also be what the layer's traits claim (checks.hpp). A broken promise becomes a
-// *finding*, which names the hook, the problem and a fix.
+// *finding*, which names the hook, the problem and a fix. What could not be tried is an *omission*.
 //
 // The library runs in a child process, so a crash or a hang is a finding like any other. Every
 // random choice follows from the seed, so each finding has a command that replays it.
@@ -50,9 +50,15 @@ struct Finding {
   std::string circumstances;  // Precision, instruction set and tiling.
 };
 
+// Something that may be right or wrong, because the check had no means to tell.
+struct Omission {
+  std::string layer, what, remedy;
+};
+
 struct CheckReport {
   int64_t nodes = 0, runs = 0;
   std::vector<Finding> findings;
+  std::vector<Omission> omissions;
 };
 
 CheckReport check_plugin(const CheckOptions& options);

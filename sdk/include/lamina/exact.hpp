@@ -13,7 +13,7 @@ namespace lamina {
 
 template <class Layer>
 struct ExactInF32 : Layer {
-  static constexpr Kernel f32{.revision = 2};
+  static constexpr Kernel f32{.revision = 2, .exact = true};
 
   explicit ExactInF32(const Node& node) : Layer(node) {
     if constexpr (requires(const Layer& layer) { layer.has_fixed_order(); }) {

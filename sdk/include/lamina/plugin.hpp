@@ -3,6 +3,7 @@
 //
 // A layer is a struct with an `id`, a constructor from a Node, and some of the members below. Only
 // the first two are required. LAMINA_PLUGIN finds the members by name and turns each into a hook.
+// They must be public. The compiler says so, and gives the signature, if one is not as shown.
 //
 //   void shape(Shapes&) const                      hooks/shape.hpp
 //   void run(const Tile&) const                    tile.hpp; also run_int8 and run_int16
@@ -30,6 +31,7 @@
 
 #include "lamina/arithmetic.hpp"
 #include "lamina/detail/adapter.hpp"
+#include "lamina/detail/signatures.hpp"
 #include "lamina/epilogue.hpp"
 
 namespace lamina::detail {
@@ -69,12 +71,14 @@ struct __attribute__((visibility("hidden"))) Library {
   template <class Part>
   void add_one() {
     if constexpr (requires { Part::anchor; }) {
-      rewrites.push_back(describe_rewrite<Part>());
+      if constexpr (is_sound_rewrite<Part>()) rewrites.push_back(describe_rewrite<Part>());
     } else if constexpr (IsGraphPass<Part>) {
       passes.push_back(describe_graph_pass<Part>());
     } else if constexpr (std::is_base_of_v<Pointwise, Part>) {
-      layers.push_back(LayerAdapter<PointwiseLayer<Part>>::describe());
-    } else {
+      if constexpr (is_sound_pointwise<Part>()) {
+        layers.push_back(LayerAdapter<PointwiseLayer<Part>>::describe());
+      }
+    } else if constexpr (is_sound_layer<Part>()) {
       layers.push_back(LayerAdapter<Part>::describe());
     }
   }

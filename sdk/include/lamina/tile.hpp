@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "lamina/abi/kernel.h"
@@ -11,10 +12,11 @@ namespace lamina {
 
 // What a kernel promises (see lamina_kernel). A layer states that in static members of this type,
 // named f32, int8 and int16. Without such a member the revision is 1, and a kernel counts as exact
-// only if it is quantized.
+// only if it is quantized. Raising the revision does not change that: an f32 kernel is exact only
+// if it says `.exact = true`, or `Kernel f32{}` for short.
 struct Kernel {
   int revision = 1;
-  bool exact = true;
+  std::optional<bool> exact = std::nullopt;
 };
 
 // The piece of work that one call of a kernel does. See abi/kernel.h.

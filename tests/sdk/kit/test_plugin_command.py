@@ -52,6 +52,20 @@ def test_a_model_without_the_layer_does_not_pass(tmp_path):
     )
 
 
+def test_compile_does_not_call_a_kernel_exact_that_calls_libm(tmp_path):
+    def arguments(op):
+        net = Net()
+        model = net.save(tmp_path / "net.onnx", net.add(op, net.input("x", [4, 5]), name="layer"))
+        plugins = ["--plugin-path", BROKEN, "--plugin-path", SOUND]
+        return ["compile", model, "-o", tmp_path / "net.lam", *plugins]
+
+    assert "calls cbrt()" in lamina(*arguments("test::CallsLibmByPointer")).stderr
+    layers = lamina_json("inspect", tmp_path / "net.lam", "--plugin-path", BROKEN)["layers"]
+    assert [layer["exact"] for layer in layers if layer["name"] == "layer"] == [False]
+    for op in ["test::CallsLibmByPointer", "test::PreparesWithLibm", "test::Revised"]:
+        assert "is not bit-exact" in lamina(*arguments(op), "--require-exact", status=1).stderr
+
+
 def test_a_file_that_is_no_plugin_fails(tmp_path):
     (tmp_path / "notes.so").write_text("text")
     assert (

@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 from support.command import (
@@ -21,6 +22,8 @@ from support.onnx_builder import Net, run_onnxruntime
 TEMPLATES = [
     "pointwise",
     "window",
+    "two-activations",
+    "sequential",
     "convolution",
     "weights-bias-scratch",
     "gather-dma",
@@ -119,6 +122,27 @@ def test_template_is_tiled_into_16_kib(template, tiny, tmp_path, name):
     assert snr(expected, run_everywhere(artifact, x, plugins)) > (30 if len(calib) else 100)
 
 
+@pytest.mark.parametrize("name", ["two-activations", "sequential"])
+def test_a_template_of_two_inputs_is_exact_and_sliced_into_16_kib(template, tiny, tmp_path, name):
+    net = Net()
+    shape = [1, 9000, 2, 3] if name == "two-activations" else [1, 2, 9000]
+    a, b = net.random(*shape), 3 * net.random(*shape) + 1
+    if name == "two-activations":
+        expected = (a * b).mean(axis=1, keepdims=True)
+    else:
+        expected, keep = np.zeros(shape), 1 / (1 + np.exp(-b))
+        for t in range(shape[2]):
+            expected[..., t] = keep[..., t] * expected[..., t - 1] + (1 - keep[..., t]) * a[..., t]
+    y = net.add("com.acme::Mine", net.input("a", shape), net.input("b", shape))
+    plugins, feeds = template(name), {"a": a, "b": b}
+    flags = ["--plugin-path", plugins, "--target", tiny, "--precision", "int8", "--require-exact"]
+    artifact = compile_model(
+        net.save(tmp_path / "n.onnx", y), tmp_path / "n.lam", *flags, calib=feeds
+    )
+    assert on_application_core(artifact, plugins) == []
+    assert snr(expected, run_everywhere(artifact, feeds, plugins)) > 25
+
+
 @pytest.mark.parametrize("precision, least_snr", [("int8", 25), ("int16", 55)])
 def test_the_convolution_absorbs_a_relu_and_is_sliced_into_16_kib(
     template, tiny, tmp_path, precision, least_snr
@@ -166,3 +190,35 @@ def test_the_refusals_command_starts_a_layer_that_takes_the_nodes(installed, tmp
     )
     assert checked["nodes"] == 2
     compile_model(tmp_path / "my net.onnx", tmp_path / "net.lam", "--plugin-path", build)
+
+
+def test_a_new_layer_gives_the_shapes_that_the_model_declares(installed, tmp_path):
+    def tensor(name, shape, dtype=onnx.TensorProto.FLOAT):
+        return onnx.helper.make_tensor_value_info(name, dtype, shape)
+
+    nodes = [
+        onnx.helper.make_node("Volume", ["a", "b"], ["fine"], domain="org.x", shifts=9),
+        onnx.helper.make_node(
+            "Volume", ["fine", "fine"], ["coarse", "n"], domain="org.x", shifts=5
+        ),
+    ]
+    graph = onnx.helper.make_graph(
+        nodes,
+        "net",
+        [tensor("a", ["N", 3, 16, 24]), tensor("b", ["N", 3, 16, 24])],
+        [tensor("coarse", ["N", 5, 4, 6]), tensor("n", [7], onnx.TensorProto.INT64)],
+        value_info=[tensor("fine", ["N", 9, 8, 12])],
+    )
+    opsets = [onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid("org.x", 1)]
+    model = tmp_path / "net.onnx"
+    onnx.save(onnx.helper.make_model(graph, opset_imports=opsets), model)
+
+    installed.lamina("plugin", "new", "Volume", "--from", model, "-o", tmp_path / "volume")
+    source = (tmp_path / "volume" / "volume.cpp").read_text()
+    assert '"f32[1,3,16,24], f32[1,3,16,24] in -0.5..3; shifts=9"' in source
+    assert "guessed" not in source
+    build = installed.build(tmp_path / "volume", target="volume")
+    lamina("plugin", "check", build / "libvolume.so")
+    artifact = compile_model(model, tmp_path / "net.lam", "--plugin-path", build)
+    outputs = lamina_json("inspect", artifact, "--plugin-path", build)["outputs"]
+    assert [output["shape"] for output in outputs] == [[1, 5, 4, 6], [7]]

@@ -1,5 +1,5 @@
-// Turns a struct's member functions into the C hooks. A hook is detected by its name alone, so one
-// with a wrong signature fails to compile instead of being passed over.
+// Turns a struct's member functions into the C hooks. A hook is detected by its name alone.
+// signatures.hpp has made sure before that each one is public and has the right signature.
 #pragma once
 
 #include <array>
@@ -109,7 +109,9 @@ class LayerAdapter {
     template <auto member>
     void add(lamina_precision precision, Kernel promise) {
       const auto slot = static_cast<size_t>(count++);
-      kernels[slot] = {sizeof(lamina_kernel), precision, promise.revision, promise.exact,
+      const bool exact =
+          promise.exact.value_or(precision != LAMINA_PRECISION_F32 || promise.revision == 1);
+      kernels[slot] = {sizeof(lamina_kernel), precision, promise.revision, exact,
                        [](const void* state, const lamina_tile* tile, lamina_error* error) {
                          return guarded(error, [&] { call(self(state), member, Tile(*tile)); });
                        }};

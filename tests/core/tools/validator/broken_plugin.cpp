@@ -115,6 +115,49 @@ BROKEN(WaitsTooLate, Fetcher,
   });
 BROKEN(NeverWaits, Fetcher, void run(const Tile& tile) const { start(tile), finish(tile); });
 BROKEN(FetchesOutside, Fetcher, void run(const Tile& tile) const { tile.wait(start(tile, 1)); });
+using WrongScale = Difference<0, 1>;
+using WrongZeroPoint = Difference<1, 0>;
+BROKEN(OthersScale, WrongScale);
+BROKEN(OthersZeroPoint, WrongZeroPoint);
+BROKEN(OthersZeroPointIn16Bits, Difference<>,
+  void run_int16(const Tile& tile) const { subtract<int16_t>(tile, 1, 0); });
+BROKEN(CallsExp, Difference<>,
+  void run_int8(const Tile& tile) const {
+    [[maybe_unused]] volatile float unused = std::exp(node.output().scale());
+    Base::run_int8(tile);
+  });
+BROKEN(CallsLibmByPointer, Twice,
+  static constexpr Kernel f32{};
+  double (*function)(double) = cbrt;
+  void run(const Tile& tile) const {
+    for_each_element([&](float& y, float x) { y = static_cast<float>(function(x)); }, tile.output(), tile.input());
+  });
+BROKEN(CachesLibm, Difference<>,
+  void run_int8(const Tile& tile) const {
+    [[maybe_unused]] static const volatile float once = std::erf(node.output().scale());
+    Base::run_int8(tile);
+  });
+BROKEN(PreparesWithLibm, Twice,
+  static constexpr Kernel f32{};
+  float gain = 0;
+  void prepare(Host&) { gain = std::tanh(static_cast<float>(node.input_count())); });
+BROKEN(ReadsConstantFromNode, Difference<>,
+  static constexpr const char* examples[] = {"f32[70], const f32[70]"};
+  void run(const Tile& tile) const {
+    const float* b = node.input(1).values<float>().data() + tile.begin(0);
+    for (int64_t i = 0; i < tile.extent(0); ++i) tile.output()(i) = tile.input()(i) - b[i];
+  });
+BROKEN(CopiesConstant, Neighbours,
+  static constexpr const char* examples[] = {"f32[40], const f32[40]"};
+  std::vector<float> added;
+  explicit CopiesConstant(const Node& described) : Base(described), added(described.input(1).floats()) {}
+  void run(const Tile& tile) const {
+    Base::run(tile);
+    for (int64_t i = 0; i < tile.extent(0); ++i) tile.output()(i) += added[tile.begin(0) + i];
+  });
+BROKEN(MisspeltKernel, Twice,
+  void quantization(Roles& roles) const { roles.activation(0); }
+  void run_itn8(const Tile&) const {});
 // clang-format on
 
 struct NeverApplies : JoinTwice<4> {

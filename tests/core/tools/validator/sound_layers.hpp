@@ -1,6 +1,8 @@
 // Layers that pass every check. Each broken one changes one member of one of these.
 #pragma once
 
+#include <cmath>
+
 #include "lamina/plugin.hpp"
 
 namespace lamina::testing {
@@ -158,6 +160,36 @@ struct DoubledSquare {
       const float real = x.dequantize(tile.input<uint8_t>()(i));
       tile.output<uint8_t>()(i) = y.quantize(2 * square.dequantize(square.quantize(real * real)));
     }
+  }
+  Node node;
+};
+
+// y = a - b, where b may be a constant. The int8 kernel takes the scale and the zero point of b
+// from the inputs with the given numbers, which should both be 1.
+template <int scale_of = 1, int zero_point_of = 1>
+struct Difference {
+  static constexpr Id id{"test", "Difference"};
+  static constexpr const char* examples[] = {"f32[70], f32[70]", "f32[70], const f32[70]"};
+
+  explicit Difference(const Node& described) : node(described) {}
+  void shape(Shapes& outputs) const { outputs.set(0, node.input(0)); }
+  void dataflow(Dataflow& flow) const { flow.elementwise(node); }
+  void quantization(Roles& roles) const { roles.activation(0).activation(1); }
+  void run(const Tile& tile) const {
+    for_each_element([](float& y, float a, float b) { y = a - b; }, tile.output(), tile.input(0),
+                     tile.input(1));
+  }
+  void run_int8(const Tile& tile) const { subtract<uint8_t>(tile, scale_of, zero_point_of); }
+
+  // The square root has one right result, so an exact kernel may call libm for it.
+  template <class T>
+  void subtract(const Tile& tile, int scaled_like, int shifted_like) const {
+    float (*volatile root)(float) = sqrtf;
+    const Grid<T> a(node.input(0)), y(node.output());
+    const Grid<T> b(node.input(scaled_like).scale() * root(1),
+                    node.input(shifted_like).zero_point());
+    for_each_element([&](T& out, T p, T q) { out = y.quantize(a.dequantize(p) - b.dequantize(q)); },
+                     tile.output<T>(), tile.input<T>(0), tile.input<T>(1));
   }
   Node node;
 };

@@ -59,6 +59,16 @@ constexpr Expectation faults[] = {
     {"WaitsTooLate", "kernel", "before waiting", "ticket"},
     {"NeverWaits", "kernel", "without having waited", "ticket"},
     {"FetchesOutside", "kernel", "leaves axis 0 of input 0", "mend"},
+    {"OthersScale", "kernel", "int8 kernel does not compute what the f32", "each operand's"},
+    {"OthersZeroPoint", "kernel", "int8 kernel does not compute what the f32", "each operand's"},
+    {"OthersZeroPointIn16Bits", "kernel", "int16 kernel does not compute", "each operand's"},
+    {"CallsExp", "kernel", "calls expf(), whose bits differ", "Kernel int8{.exact = false}"},
+    {"CallsLibmByPointer", "kernel", "calls cbrt()", "Kernel f32{.exact = false}"},
+    {"CachesLibm", "kernel", "calls erff()", "elementary.hpp"},
+    {"PreparesWithLibm", "prepare", "calls tanhf()", "`constants` hook"},
+    {"ReadsConstantFromNode", "dataflow", "input 1 from the node", "tile.input(1)"},
+    {"CopiesConstant", "dataflow", "no transfer brings", "reads(1, ...)"},
+    {"MisspeltKernel", "quantization", "no quantized kernel", "run_int8"},
     {"join", "rewrite", "changes the result", "match only"},
     {"never", "rewrite", "does not apply to its own example", "pattern"},
 #ifndef LAMINA_SANITIZED  // A sanitizer brings a heap of its own.
@@ -88,8 +98,22 @@ TEST(Validator, PassesTheLayersThatTheBrokenOnesComeFrom) {
     const CheckOptions options = options_for(SOUND_PLUGIN, "", seed);
     const CheckReport report = check_plugin(options);
     EXPECT_TRUE(report.findings.empty()) << to_text(options, report);
-    EXPECT_EQ(report.nodes, 6);
+    EXPECT_EQ(report.nodes, 13);
   }
+}
+
+TEST(Validator, SaysWhichRewritesItCouldNotCompare) {
+  const CheckOptions options = options_for(SOUND_PLUGIN);
+  const CheckReport report = check_plugin(options);
+  ASSERT_EQ(report.omissions.size(), 2);
+  EXPECT_EQ(report.omissions[0].layer, "uncompared");
+  EXPECT_THAT(report.omissions[0].what, HasSubstr("not compared"));
+  EXPECT_THAT(report.omissions[0].remedy, HasSubstr("->"));
+  EXPECT_EQ(report.omissions[1].layer, "untried");
+  EXPECT_THAT(to_text(options, report), ::testing::Not(HasSubstr("passed")));
+
+  const CheckOptions compared = options_for(SOUND_PLUGIN, "compared");
+  EXPECT_THAT(to_text(compared, check_plugin(compared)), HasSubstr(" passed "));
 }
 
 TEST(Validator, GoesOnAfterCrashesAndHangsAndReplaysEachFinding) {

@@ -1,0 +1,18 @@
+#include "core/tools/validator/checks.hpp"
+#include "core/tools/validator/isolation.hpp"
+#include "core/tools/validator/trial.hpp"
+
+namespace lamina::core::validator {
+
+Result check_node(const Specimen& specimen, const TrialBudget& budget) {
+  check_exactness(specimen);
+  enter_hook("create");
+  Result whole = run_whole(specimen);
+  check_tilings(specimen, whole, budget);
+  check_constants(specimen, whole);
+  check_traits(specimen, whole, budget);
+  check_epilogues(specimen, whole, budget);
+  return whole;
+}
+
+}  // namespace lamina::core::validator
