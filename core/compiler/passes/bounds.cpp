@@ -98,7 +98,7 @@ void propagate_bounds(Graph& graph, const Layer& layer, const Registry& registry
   const std::vector<TensorId> reads = node.reads();
   const auto bounded =
       std::find_if(reads.begin(), reads.end(), [&](TensorId id) { return graph[id].bound; });
-  if (bounded == reads.end()) return;
+  if (bounded == reads.end() || node.find_attribute(LAMINA_READS_PADDING) != nullptr) return;
   const Tensor& input = graph[*bounded];
   const Traits traits = layer.traits();
   if (traits.is_view && *bounded == node.inputs[0]

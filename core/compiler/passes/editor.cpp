@@ -98,6 +98,14 @@ class Editor {
     return index >= 0 && index < std::ssize(all) ? describe(all[index].tensor) : nullptr;
   }
 
+  const lamina_tensor* bound_source(const lamina_tensor* tensor, int32_t* axis) {
+    if (!ids_.contains(tensor)) return nullptr;
+    const std::optional<Bound>& bound = editable_.graph[ids_[tensor]].bound;
+    if (!bound) return nullptr;
+    *axis = bound->axis;
+    return describe(bound->source);
+  }
+
   bool is_shared(const lamina_tensor* tensor) const {
     const auto known = ids_.find(tensor);
     return known == ids_.end() || editable_.is_shared(known->second);
@@ -203,23 +211,26 @@ auto looked_up(void* context, Arguments... arguments) {
 }
 
 lamina_editor editor_abi(Editor& editor) {
-  return {sizeof(lamina_editor),
-          &editor,
-          looked_up<&Editor::producer, const lamina_tensor*>,
-          [](void* context, const lamina_tensor* tensor) {
-            return editor_of(context).is_shared(tensor);
-          },
-          [](void* context, const lamina_tensor* values, const lamina_tensor** added,
-             lamina_error* error) {
-            return guarded(error, [&] { *added = editor_of(context).add_constant(values); });
-          },
-          [](void* context, const lamina_node* node, const lamina_tensor** outputs,
-             lamina_error* error) {
-            return guarded(error, [&] { editor_of(context).add_node(node, outputs); });
-          },
-          [](void* context, int32_t output, const lamina_tensor* replacement, lamina_error* error) {
-            return guarded(error, [&] { editor_of(context).replace_output(output, replacement); });
-          }};
+  lamina_editor abi{
+      sizeof(lamina_editor),
+      &editor,
+      looked_up<&Editor::producer, const lamina_tensor*>,
+      [](void* context, const lamina_tensor* tensor) {
+        return editor_of(context).is_shared(tensor);
+      },
+      [](void* context, const lamina_tensor* values, const lamina_tensor** added,
+         lamina_error* error) {
+        return guarded(error, [&] { *added = editor_of(context).add_constant(values); });
+      },
+      [](void* context, const lamina_node* node, const lamina_tensor** outputs,
+         lamina_error* error) {
+        return guarded(error, [&] { editor_of(context).add_node(node, outputs); });
+      },
+      [](void* context, int32_t output, const lamina_tensor* replacement, lamina_error* error) {
+        return guarded(error, [&] { editor_of(context).replace_output(output, replacement); });
+      }};
+  abi.bound_source = looked_up<&Editor::bound_source, const lamina_tensor*, int32_t*>;
+  return abi;
 }
 
 template <class Call>

@@ -93,6 +93,16 @@ class Editor {
   bool is_shared(const Tensor& tensor) const {
     return editor_.is_shared(editor_.context, tensor.abi());
   }
+  // The axis whose extent the data decide, or -1, and an output of the layer that finds it.
+  struct Bound {
+    int32_t axis = -1;
+    Tensor source;
+  };
+  Bound bound_of(const Tensor& tensor) const {
+    Bound bound;
+    bound.source = editor_.bound_source(editor_.context, tensor.abi(), &bound.axis);
+    return bound;
+  }
 
   template <class T>
   Tensor constant(const Dims& shape, const std::vector<T>& values,

@@ -13,6 +13,10 @@
 
 #define LAMINA_EXTENSION_REWRITES "lamina.rewrites/1"
 
+/* An added node with this attribute takes its bounded inputs at their upper bounds, including the
+ * arbitrary entries beyond their real extents. Its outputs are not bounded by them. */
+#define LAMINA_READS_PADDING "lamina.reads_padding"
+
 /* [compile] The functions with which a rewrite or a graph pass reads and edits the graph; call them
  * from its thread. The nodes and tensors that they return are valid until it returns, and are the
  * only ones of the graph that they accept. Each always has the same address, so they can be
@@ -42,7 +46,7 @@ typedef struct lamina_editor {
   lamina_status (*replace_output)(void* context, int32_t output, const lamina_tensor* replacement,
                                   lamina_error* error);
 
-  /* The remaining functions are for graph passes. They are NULL for a rewrite, since the nodes
+  /* The next five functions are for graph passes. They are NULL for a rewrite, since the nodes
    * after its anchor have no layers or shapes yet. They show the graph with the edits made so far,
    * and without the nodes that no output of the model needs any more. */
 
@@ -59,6 +63,10 @@ typedef struct lamina_editor {
    * so a pass can insert nodes after a tensor. */
   lamina_status (*replace)(void* context, const lamina_tensor* old,
                            const lamina_tensor* replacement, lamina_error* error);
+
+  /* For rewrites too. If the data decide one extent of the tensor, this stores that axis and
+   * returns an output of the layer that finds the extent. Otherwise it returns NULL. */
+  const lamina_tensor* (*bound_source)(void* context, const lamina_tensor* tensor, int32_t* axis);
 } lamina_editor;
 
 typedef struct lamina_rewrite {
