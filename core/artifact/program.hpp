@@ -70,11 +70,16 @@ struct Group {
   Dims tile;
   Dims loops;  // The axes from outermost to innermost.
   bool on_application_core = false;
-  int workers = 1;  // The workers' blocks lie one after the other.
+  // The threads or compute units that share the tiles. The blocks of threads lie one after the
+  // other, and that of a unit lies in its own nearest memory.
+  int workers = 1;
   // The block holds all of one worker's buffers. It lies in the nearest memory, or in the last
   // memory if the group runs on the application core.
   int64_t block_offset = 0, block_bytes = 0;
   Buffer scratch, accumulators;
+  // If set, the workers share the slices of each reduction. The first worker then fetches the
+  // others' accumulators into its second copy of that buffer, merges them, and runs the last slice.
+  bool merges = false;
 };
 
 struct Address {
@@ -100,6 +105,11 @@ struct Plan {
   std::vector<Address> addresses;   // One for each storage.
   std::vector<Group> groups;
   int dma_channels = 1, dma_dimensions = 1;
+  // Addresses, lengths and pitches of descriptors are multiples of this.
+  int dma_alignment = 1;
+  // Each compute unit has its own nearest memory and DMA channels. With more than one, no whole
+  // tensor lies in the nearest memory.
+  int units = 1;
 };
 
 struct Program {

@@ -170,10 +170,12 @@ class Reader {
             .tile = dims(from->tile()),
             .loops = dims(from->loops()),
             .on_application_core = from->on_application_core(),
+            .workers = from->workers(),
             .block_offset = from->block_offset(),
             .block_bytes = from->block_bytes(),
             .scratch = read(from->scratch()),
-            .accumulators = read(from->accumulators())};
+            .accumulators = read(from->accumulators()),
+            .merges = from->merges()};
   }
 
   MemoryUse read(const stored::Memory* from) const {
@@ -208,6 +210,7 @@ class Reader {
 
   Artifact read(const stored::Artifact* from) const {
     for (const std::string& feature : list(from->features())) {
+      if (feature == "dma-alignment" || feature == "units") continue;
       throw TooNew("the feature " + in_quotes(feature));
     }
     Artifact artifact{{list(from->tensors()), list(from->nodes())}};
@@ -224,11 +227,10 @@ class Reader {
     check(from->copier() != nullptr, "it has no schedule");
     program.copier = read(from->copier());
     program.steps = list(from->steps());
-    program.plan = {list(from->memories()),
-                    {},
-                    list(from->groups()),
-                    from->dma_channels(),
-                    from->dma_dimensions()};
+    program.plan = {list(from->memories()), {},
+                    list(from->groups()),   from->dma_channels(),
+                    from->dma_dimensions(), from->dma_alignment(),
+                    from->units()};
     for (const stored::Storage* storage : tables(from->storages())) {
       program.storages.push_back(
           {enumerator(storage->kind(), Storage::Kind::raw_output, "the kind of storage"),

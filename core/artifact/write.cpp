@@ -174,7 +174,8 @@ class Writer {
     const stored::Buffer scratch = convert(group.scratch),
                          accumulators = convert(group.accumulators);
     return stored::CreateGroup(out_, stages, tile, loops, group.on_application_core,
-                               group.block_offset, group.block_bytes, &scratch, &accumulators);
+                               group.block_offset, group.block_bytes, &scratch, &accumulators,
+                               group.workers, group.merges);
   }
 
   Offset<stored::Memory> write(const MemoryUse& memory) {
@@ -213,10 +214,14 @@ class Writer {
     const auto target_name = write(artifact.target_name), target_text = write(artifact.target_text);
     const auto accuracy = artifact.accuracy ? write(*artifact.accuracy) : 0;
     const auto versions = write(artifact.plugin_versions), metadata = write(artifact.metadata);
-    return stored::CreateArtifact(out_, 0, tensors, nodes, inputs, outputs, copier, storages, steps,
-                                  memories, groups, program.plan.dma_channels,
-                                  program.plan.dma_dimensions, target_name, target_text, accuracy,
-                                  versions, metadata);
+    std::vector<std::string> needed;
+    if (program.plan.dma_alignment != 1) needed.emplace_back("dma-alignment");
+    if (program.plan.units != 1) needed.emplace_back("units");
+    const auto features = needed.empty() ? 0 : out_.CreateVectorOfStrings(needed);
+    return stored::CreateArtifact(
+        out_, features, tensors, nodes, inputs, outputs, copier, storages, steps, memories, groups,
+        program.plan.dma_channels, program.plan.dma_dimensions, target_name, target_text, accuracy,
+        versions, metadata, program.plan.dma_alignment, program.plan.units);
   }
 
   flatbuffers::FlatBufferBuilder out_;

@@ -67,6 +67,13 @@ std::optional<GroupGeometry> GroupGeometry::link(const BoundProgram& program,
   for (int stage = 0; stage + 1 < std::ssize(stages); ++stage) {
     if (!group.link_intermediate(stage, program)) return std::nullopt;
   }
+  for (const Slot& stored : group.slots_) {
+    if (stored.access->mode != LAMINA_ACCESS_STORE) continue;
+    for (const Slot& other : group.slots_) {
+      if (other.stage != stored.stage && other.place->storage == stored.place->storage)
+        return std::nullopt;
+    }
+  }
   return group;
 }
 

@@ -30,7 +30,6 @@ class GroupGeometry {
     int partner = -1;
 
     bool is_intermediate() const { return partner >= 0; }
-    bool is_fetched() const { return access->mode == LAMINA_ACCESS_FETCH; }
   };
   // One tile of the group: the box that each stage computes, and the region that each slot touches.
   struct Tile {
@@ -39,7 +38,8 @@ class GroupGeometry {
   };
 
   // Returns nothing unless the stages can form a group: each stage but the last must write exactly
-  // one tensor, whose only reader is one access of a later stage.
+  // one tensor, whose only reader is one access of a later stage. No other stage may touch what
+  // the last one stores to.
   static std::optional<GroupGeometry> link(const BoundProgram& program,
                                            std::span<const StageId> stages);
 

@@ -16,7 +16,8 @@ bool fills(const Slot& slot, const BoundProgram& program) {
 // Whether each tile reads through one slot exactly the bytes that it overwrites through the other.
 bool coincide(const Slot& read, const Slot& written) {
   if (read.stage != written.stage || read.operand->kind != Operand::Kind::input ||
-      read.is_fetched() || read.operand->shape != written.operand->shape ||
+      read.access->is_moved_by_kernel() || written.access->is_moved_by_kernel() ||
+      read.operand->shape != written.operand->shape ||
       size_of(read.operand->dtype) != size_of(written.operand->dtype) ||
       read.place->offset != written.place->offset) {
     return false;

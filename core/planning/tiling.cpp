@@ -61,11 +61,12 @@ int64_t Tiling::visits(const Footprint& footprint, const Dims& loops) const {
   return result;
 }
 
-bool Tiling::splits_reduction(const Pass& space) const {
+int64_t Tiling::slice_count(const Pass& space) const {
+  int64_t slices = 1;
   for (int axis = 0; axis < counts.size(); ++axis) {
-    if (counts[axis] > 1 && !space.is_parallel(axis)) return true;
+    if (!space.is_parallel(axis)) slices *= counts[axis];
   }
-  return false;
+  return slices;
 }
 
 Tiler::Tiler(const GroupGeometry& group) : group_(group) {
@@ -129,8 +130,8 @@ int64_t Tiler::extent_for(int axis, int64_t count) const {
   return std::min(round_up(ceil_div(length, count), group_.space().granule[axis]), length);
 }
 
-Group Tiler::lay_out(const Tiling& tiling, const std::vector<bool>& staged,
-                     bool double_buffered) const {
+Group Tiler::lay_out(const Tiling& tiling, const std::vector<bool>& staged, bool double_buffered,
+                     int dma_alignment) const {
   Group group{.tile = tiling.tile, .loops = natural_loops(group_.space())};
   const auto take = [&](int64_t bytes, int copies) {
     const Buffer buffer{group.block_bytes, round_up(bytes, alignment), copies};
@@ -148,7 +149,8 @@ Group Tiler::lay_out(const Tiling& tiling, const std::vector<bool>& staged,
                          : !staged[i]                               ? 0
                          : double_buffered && region.varies_on != 0 ? 2
                                                                     : 1;
-      laid_out.buffers.push_back(copies == 0 ? Buffer{} : take(bytes, copies));
+      const int64_t shift = i == stage.intermediate ? 0 : dma_alignment - 1;
+      laid_out.buffers.push_back(copies == 0 ? Buffer{} : take(bytes + shift, copies));
     }
     if (!has_work(*stage.pass, tiling.boxes[index].largest)) continue;
     scratch = std::max(scratch, scratch_bytes(stage.bound->layer.scratch(

@@ -27,7 +27,10 @@ struct Tiling {
   // How often a box is computed or a region transferred under that order of loops. One that is the
   // same as in the previous tile is reused.
   int64_t visits(const Footprint& footprint, const Dims& loops) const;
-  bool splits_reduction(const Pass& space) const;
+  // How many tiles are slices of the same outputs. They form a series, and follow each other in
+  // every order of loops.
+  int64_t slice_count(const Pass& space) const;
+  bool splits_reduction(const Pass& space) const { return slice_count(space) > 1; }
 };
 
 class Tiler {
@@ -44,8 +47,11 @@ class Tiler {
 
   // Lays out the group's block, with a buffer for each fused intermediate, for each slot that is
   // `staged`, and for the scratch and the accumulators. A staged slot's regions are transferred to
-  // or from its buffer, while the kernel addresses the other operands where they lie.
-  Group lay_out(const Tiling& tiling, const std::vector<bool>& staged, bool double_buffered) const;
+  // or from its buffer, while the kernel addresses the other operands where they lie. A region
+  // begins in its buffer at its own address modulo `dma_alignment`, so staged buffers have room for
+  // that shift.
+  Group lay_out(const Tiling& tiling, const std::vector<bool>& staged, bool double_buffered,
+                int dma_alignment = 1) const;
 
  private:
   const Tiling& along(int axis, int64_t extent);

@@ -56,10 +56,31 @@ int64_t descriptor_count(const lamina_transfer& transfer, int dimensions) {
   return count;
 }
 
+RunPart aligned_part(const lamina_transfer& transfer, int multiple) {
+  const auto source = static_cast<int64_t>(reinterpret_cast<uintptr_t>(transfer.source));
+  const int64_t mask = multiple - 1;
+  int64_t bits = source ^ static_cast<int64_t>(reinterpret_cast<uintptr_t>(transfer.destination));
+  for (int i = 1; i < transfer.dimensions; ++i)
+    bits |= transfer.source_pitch[i] | transfer.destination_pitch[i];
+  const int64_t head = -source & mask;
+  if ((bits & mask) != 0 || transfer.count[0] - head < multiple) return {};
+  return {head, head + ((transfer.count[0] - head) & ~mask)};
+}
+
+lamina_transfer part_of(const lamina_transfer& transfer, RunPart part) {
+  lamina_transfer result = transfer;
+  result.source = static_cast<const char*>(transfer.source) + part.begin;
+  result.destination = static_cast<char*>(transfer.destination) + part.begin;
+  result.count[0] = part.end - part.begin;
+  return result;
+}
+
 void perform(const lamina_transfer& transfer) {
-  for_each_descriptor(transfer, 1, [](const lamina_transfer& run) {
+  const auto copy = [](const lamina_transfer& run) {
     std::memmove(run.destination, run.source, static_cast<size_t>(run.count[0]));
-  });
+  };
+  // A kernel's lists consist of many single runs, for which the general loop is too slow.
+  transfer.dimensions == 1 ? copy(transfer) : for_each_descriptor(transfer, 1, copy);
 }
 
 }  // namespace lamina::core

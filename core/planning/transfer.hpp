@@ -34,6 +34,36 @@ void for_each_descriptor(const lamina_transfer& transfer, int dimensions, Visit&
       });
 }
 
+// The bytes from `begin` to `end` of each run.
+struct RunPart {
+  int64_t begin = 0, end = 0;
+};
+
+// Returns the longest part of the runs whose addresses, length and pitches are all multiples of
+// `multiple`, which is a power of two. The part is empty unless the source and the destination are
+// equally far from such an address.
+RunPart aligned_part(const lamina_transfer& transfer, int multiple);
+lamina_transfer part_of(const lamina_transfer& transfer, RunPart part);
+
+inline bool is_aligned(const lamina_transfer& transfer, int multiple) {
+  if (multiple == 1) return true;
+  const RunPart part = aligned_part(transfer, multiple);
+  return part.end - part.begin == transfer.count[0];
+}
+
+// Calls by_engine() for the aligned part of a transfer, and then by_core() for each of the parts
+// before and after it. Empty parts are left out.
+template <class ByEngine, class ByCore>
+void split_by_alignment(const lamina_transfer& transfer, int multiple, ByEngine&& by_engine,
+                        ByCore&& by_core) {
+  if (multiple == 1) return by_engine(transfer);
+  const RunPart body = aligned_part(transfer, multiple);
+  if (body.end > body.begin) by_engine(part_of(transfer, body));
+  for (const RunPart edge : {RunPart{0, body.begin}, RunPart{body.end, transfer.count[0]}}) {
+    if (edge.end > edge.begin) by_core(part_of(transfer, edge));
+  }
+}
+
 // Copies the transfer's bytes on the calling thread.
 void perform(const lamina_transfer& transfer);
 

@@ -12,7 +12,7 @@ namespace lamina::core {
 namespace {
 
 constexpr int64_t largest_memory = int64_t{1} << 48;
-constexpr int most_channels = 1024;
+constexpr int most_channels = 1024, most_units = 64;
 
 template <class... Args>
 void expect(bool condition, fmt::format_string<const Args&...> message_format,
@@ -28,7 +28,9 @@ bool is_within(int64_t offset, int64_t bytes, int64_t copies, int64_t room) {
 void verify_blocks(const Group& group, const GroupGeometry& geometry, const BoundProgram& program,
                    const Plan& plan) {
   const MemoryUse& memory = group.on_application_core ? plan.memories.back() : plan.memories[0];
-  expect(is_within(group.block_offset, group.block_bytes, group.workers,
+  expect(group.workers >= 1 && group.workers <= (group.on_application_core ? 1 : plan.units),
+         "a group has {} workers", group.workers);
+  expect(is_within(group.block_offset, group.block_bytes, 1,
                    memory.arena_bytes - LAMINA_OVERREAD_BYTES),
          "tile buffers lie outside {}", memory.name);
   const auto verify_buffer = [&](const Buffer& buffer) {
@@ -49,7 +51,7 @@ void verify_blocks(const Group& group, const GroupGeometry& geometry, const Boun
       const GroupGeometry::Slot& slot = geometry.slots()[i];
       const Buffer& buffer = buffers[i - stage.first_slot];
       verify_buffer(buffer);
-      if (slot.is_intermediate() || slot.is_fetched()) {
+      if (slot.is_intermediate() || slot.access->is_moved_by_kernel()) {
         expect(buffer.copies == (i == stage.intermediate ? 1 : 0),
                "an operand has the wrong buffers");
       }
@@ -63,6 +65,7 @@ void verify_blocks(const Group& group, const GroupGeometry& geometry, const Boun
                  is_within(address.offset, program.storages()[storage].bytes, 1,
                            plan.memories[address.memory].arena_bytes - LAMINA_OVERREAD_BYTES),
              "a tensor lies outside its memory");
+      expect(plan.units == 1 || address.memory > 0, "a tensor lies in one unit's own memory");
     }
   }
 }
@@ -82,6 +85,15 @@ void verify_loop(const Group& group, const Pass& space) {
     tiles *= ceil_div(length, tile);
     expect(tiles <= most_tiles_per_group, "a loop has too many tiles");
   }
+}
+
+// Fails unless every worker has something to do, and merging is what the layer allows.
+void verify_sharing(const Group& group, const Tiling& tiling, const Pass& space) {
+  const int64_t slices = tiling.slice_count(space);
+  expect(group.workers <= (group.merges ? slices - 1 : tiling.tile_count() / slices),
+         "a group has more workers than work");
+  expect(!group.merges || (space.can_merge() && group.accumulators.copies == 2),
+         "a group merges accumulators that cannot be merged");
 }
 
 // The bytes of one memory that are in use.
@@ -106,7 +118,7 @@ class Occupancy {
 void verify_buffers_apart(const Group& group) {
   Occupancy block;
   for (const Buffer& buffer : {group.scratch, group.accumulators})
-    block.take(buffer.offset, buffer.bytes);
+    block.take(buffer.offset, buffer.bytes * std::max(buffer.copies, 1));
   for (const Stage& stage : group.stages) {
     for (const Buffer& buffer : stage.buffers)
       block.take(buffer.offset, buffer.bytes * buffer.copies);
@@ -135,8 +147,8 @@ void verify_apart(const BoundProgram& program, const Plan& plan,
     const Group& group = plan.groups[time];
     verify_buffers_apart(group);
     Occupancy& near = group.on_application_core ? memories.back() : memories[0];
-    near.take(group.block_offset, group.block_bytes * group.workers);
-    near.release(group.block_offset, group.block_bytes * group.workers);
+    near.take(group.block_offset, group.block_bytes);
+    near.release(group.block_offset, group.block_bytes);
     for (const Allocation* tensor : ending[time]) {
       const Address& address = plan.addresses[tensor->storages[0]];
       memories[address.memory].release(address.offset, tensor->bytes);
@@ -150,6 +162,11 @@ void verify_groups(const BoundProgram& program, const Plan& plan) {
   expect(!plan.memories.empty() && plan.dma_channels > 0 && plan.dma_channels <= most_channels &&
              plan.dma_dimensions > 0,
          "it has no memory or no DMA engine");
+  expect(plan.dma_alignment > 0 && alignment % plan.dma_alignment == 0,
+         "its descriptors are aligned to {} bytes", plan.dma_alignment);
+  expect(
+      plan.units == 1 || (plan.units > 1 && plan.units <= most_units && plan.memories.size() > 1),
+      "it has {} compute units", plan.units);
   for (const MemoryUse& memory : plan.memories) {
     expect(memory.arena_bytes >= 0 && memory.arena_bytes <= memory.size_bytes &&
                memory.size_bytes <= largest_memory,
@@ -180,7 +197,9 @@ void verify_tiles(const BoundProgram& program, const Plan& plan) {
     verify_loop(group, geometry.space());
     Tiler tiler(geometry);
     const std::vector<bool> all(geometry.slots().size(), true);
-    const Group needed = tiler.lay_out(tiler.tiling(group.tile), all, false);
+    const Tiling tiling = tiler.tiling(group.tile);
+    verify_sharing(group, tiling, geometry.space());
+    const Group needed = tiler.lay_out(tiling, all, false, plan.dma_alignment);
     bool fits = needed.scratch.bytes <= group.scratch.bytes &&
                 needed.accumulators.bytes <= group.accumulators.bytes;
     for (size_t stage = 0; stage < group.stages.size(); ++stage) {

@@ -52,7 +52,11 @@ struct Access {
   lamina_access_mode mode = LAMINA_ACCESS_READ;
   std::array<lamina_axis_map, max_rank> axes{};  // One for each axis of the operand.
 
-  bool writes() const { return mode == LAMINA_ACCESS_WRITE; }
+  bool writes() const { return mode == LAMINA_ACCESS_WRITE || mode == LAMINA_ACCESS_STORE; }
+  // Whether the kernel starts the transfers itself, so that the operand has no tile buffer.
+  bool is_moved_by_kernel() const {
+    return mode == LAMINA_ACCESS_FETCH || mode == LAMINA_ACCESS_STORE;
+  }
   bool follows(int iteration_axis) const;
 };
 
@@ -68,6 +72,8 @@ struct Pass {
   bool is_parallel(int axis) const { return kind[axis] == LAMINA_AXIS_PARALLEL; }
   // The bytes that carry a tile's partial results from one slice of a reduction to the next.
   int64_t accumulator_bytes(const Dims& tile) const;
+  // Whether several compute units may each take some slices, and then merge their accumulators.
+  bool can_merge() const;
 };
 
 // Whether a tile of that extent has anything to write. One that is empty on a parallel axis has

@@ -126,10 +126,8 @@ void add_access(Dataflow& flow, const lamina_access& abi, bool has_range) {
   if (access.operand < 0) return;
   const Operand& operand = flow.operands[access.operand];
   Pass& pass = flow.passes[abi.pass];
-  const bool allowed = abi.mode == LAMINA_ACCESS_WRITE ? kind != Kind::input
-                       : abi.mode == LAMINA_ACCESS_FETCH
-                           ? kind == Kind::input
-                           : abi.mode == LAMINA_ACCESS_READ && kind != Kind::output;
+  const bool is_read = abi.mode == LAMINA_ACCESS_READ || abi.mode == LAMINA_ACCESS_FETCH;
+  const bool allowed = access.writes() ? kind != Kind::input : is_read && kind != Kind::output;
   if (!allowed) fail("{} cannot be accessed in mode {}", describe(operand), abi.mode);
   if (abi.rank != 0 && abi.rank != operand.shape.size()) {
     fail("it maps {} axes of {}, which is {}", abi.rank, describe(operand), operand.shape);
@@ -155,7 +153,9 @@ void check_writes(const Dataflow& flow) {
         }
         continue;
       }
-      ++writers[access.operand];
+      if (writers[access.operand]++ > 0 && access.mode == LAMINA_ACCESS_WRITE) {
+        fail("{} is written after another pass has written it or stored to it", describe(operand));
+      }
       for (int axis = 0; axis < pass.extent.size(); ++axis) {
         if (pass.is_parallel(axis) && pass.extent[axis] > pass.granule[axis] &&
             !access.follows(axis)) {
@@ -169,8 +169,8 @@ void check_writes(const Dataflow& flow) {
   }
   for (int i = 0; i < std::ssize(flow.operands); ++i) {
     const Operand& operand = flow.operands[i];
-    if (writers[i] > 1 || (writers[i] == 0 && operand.kind == Kind::output)) {
-      fail("{} is written by {} passes, not by one", describe(operand), writers[i]);
+    if (writers[i] == 0 && operand.kind == Kind::output) {
+      fail("{} is written by no pass", describe(operand));
     }
   }
 }
@@ -209,6 +209,18 @@ int64_t Pass::accumulator_bytes(const Dims& tile) const {
     if (!is_parallel(axis)) points[axis] = 1;
   }
   return byte_count(accumulator_dtype, {points.product(), accumulator_count});
+}
+
+bool Pass::can_merge() const {
+  if (merge == LAMINA_MERGE_NEVER || accumulator_count == 0) return false;
+  for (int axis = 0; axis < extent.size(); ++axis) {
+    if (kind[axis] == LAMINA_AXIS_SEQUENTIAL) return false;
+    for (const Access& access : accesses) {
+      if (access.mode == LAMINA_ACCESS_STORE) return false;
+      if (access.writes() && !is_parallel(axis) && access.follows(axis)) return false;
+    }
+  }
+  return true;
 }
 
 bool has_work(const Pass& pass, const Dims& extent) {

@@ -119,7 +119,7 @@ lamina_cost Layer::cost(const Dataflow& flow, int pass, const Dims& extent) cons
   lamina_cost cost{sizeof cost};
   if (type_->cost.cost == nullptr) {
     for (const Access& access : flow.passes[pass].accesses) {
-      if (access.mode == LAMINA_ACCESS_FETCH) continue;
+      if (access.is_moved_by_kernel()) continue;
       const int64_t elements = region(flow, pass, access, Box::whole(extent)).extent.product();
       cost.operations = std::max(cost.operations, elements);
     }
@@ -127,7 +127,8 @@ lamina_cost Layer::cost(const Dataflow& flow, int pass, const Dims& extent) cons
   }
   call("cost", [&](lamina_error* error) {
     const lamina_status status = type_->cost.cost(state_.get(), pass, &extent.abi(), &cost, error);
-    check(std::min({cost.operations, cost.products, cost.rows, cost.depth, cost.columns}) >= 0,
+    check(std::min({cost.operations, cost.products, cost.rows, cost.depth, cost.columns,
+                    cost.transfers, cost.boxes, cost.transfer_bytes}) >= 0,
           "it gave a negative count");
     return status;
   });

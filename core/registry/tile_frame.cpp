@@ -1,10 +1,8 @@
 #include "core/registry/tile_frame.hpp"
 
 #include <algorithm>
+#include <cstring>
 
-#include "core/base/saturating.hpp"
-#include "core/registry/abi_error.hpp"
-#include "core/registry/sized.hpp"
 #include "kernels/library.hpp"
 
 namespace lamina::core {
@@ -32,7 +30,8 @@ void TileFrame::begin(const Layer& layer, const Dataflow& flow, int pass, const 
   flow_ = &flow;
   scratch_buffers_ = {};
   std::fill_n(pointers_.begin(), flow.input_count + flow.output_count + flow.kept_count, nullptr);
-  dma_ = {sizeof dma_, this, copy_now, [](void*, int64_t) {}};
+  engine_ = nullptr;
+  last_ticket_ = -1;
   tile_ = {.size = sizeof tile_,
            .pass = pass,
            .rank = box.extent.size(),
@@ -117,52 +116,6 @@ void TileFrame::set_scratch(std::span<const lamina_tile_buffer> buffers, std::by
   tile_.scratch_count = static_cast<int32_t>(buffers.size());
   tile_.scratch = scratch_.data();
   tile_.scratch_bytes = scratch_bytes_.data();
-}
-
-const lamina_view& TileFrame::check_fetch(const lamina_fetch& fetch) const {
-  const auto is_fetched = [&](const Access& access) {
-    return access.mode == LAMINA_ACCESS_FETCH &&
-           flow_->operands[access.operand].index == fetch.input;
-  };
-  const std::vector<Access>& accesses = flow_->passes[tile_.pass].accesses;
-  check(std::any_of(accesses.begin(), accesses.end(), is_fetched),
-        "it fetches from input {}, which the dataflow hook does not declare as fetched in pass {}",
-        fetch.input, tile_.pass);
-  const lamina_view& source = *pointers_[fetch.input];
-  Reach reach(0);
-  bool is_empty = false;
-  for (int axis = 0; axis < source.rank; ++axis) {
-    const int64_t begin = fetch.region.begin[axis], extent = fetch.region.extent[axis];
-    check(begin >= 0 && extent >= 0 && extent <= source.extent[axis] - begin,
-          "a fetch of {} from index {} leaves axis {} of input {}, which has {}", extent, begin,
-          axis, fetch.input, source.extent[axis]);
-    check(fetch.stride[axis] >= 0, "a fetch has the negative stride {}", fetch.stride[axis]);
-    is_empty = is_empty || extent == 0;
-    reach.add_axis(extent, fetch.stride[axis]);
-  }
-  if (is_empty) return source;
-  const int64_t bytes = reach.end_in_bytes(size_of(DType{source.dtype}));
-  for (size_t i = 0; i < scratch_buffers_.size(); ++i) {
-    const auto offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(fetch.destination) -
-                                             reinterpret_cast<uintptr_t>(scratch_[i]));
-    if (offset >= 0 && bytes <= scratch_buffers_[i].bytes - offset) return source;
-  }
-  fail("the destination of a fetch of {} bytes is not inside one scratch buffer", bytes);
-}
-
-lamina_status TileFrame::copy_now(void* context, const lamina_fetch* request, int64_t* ticket,
-                                  lamina_error* error) {
-  return guarded(error, [&] {
-    const lamina_fetch fetch = read_sized(request);
-    const lamina_view& source = static_cast<const TileFrame*>(context)->check_fetch(fetch);
-    const int64_t element_bytes = size_of(DType{source.dtype});
-    const int64_t first = dot(Dims::of(fetch.region.begin, source.rank), source.stride);
-    copy_strided(Dims::of(fetch.region.extent, source.rank), element_bytes,
-                 static_cast<const std::byte*>(source.data) + first * element_bytes,
-                 Dims::of(source.stride, source.rank), static_cast<std::byte*>(fetch.destination),
-                 Dims::of(fetch.stride, source.rank));
-    *ticket = 0;
-  });
 }
 
 }  // namespace lamina::core

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "core/registry/kernel_transfer.hpp"
 #include "core/registry/layer.hpp"
 
 namespace lamina::core {
@@ -33,22 +34,27 @@ class TileFrame {
   // Lays the scratch buffers out in `memory`, which must hold scratch_bytes(buffers) bytes.
   void set_scratch(std::span<const lamina_tile_buffer> buffers, std::byte* memory);
 
-  // Through this the caller sets the accumulators, the observer and the real extent. It may also
-  // replace the frame's DMA engine, which copies from the fetched input's view at once.
+  // Hands this tile's fetches and stores to an engine. Without one, the frame copies them at once,
+  // to or from the operand's view.
+  void set_dma(KernelDma& engine) { engine_ = &engine; }
+
+  // Through this the caller sets the accumulators, the observer and the real extent.
   lamina_tile& tile() { return tile_; }
   void run() { layer_->run(tile_); }
 
-  // Fails unless the fetch stays inside its input and one scratch buffer. Returns the input's view.
-  const lamina_view& check_fetch(const lamina_fetch& fetch) const;
-
  private:
-  static lamina_status copy_now(void* context, const lamina_fetch* fetch, int64_t* ticket,
-                                lamina_error* error);
+  // These three are defined in kernel_transfer.cpp.
+  lamina_dma dma_functions();
+  lamina_status start(const lamina_box_list& list, bool is_store, int64_t* ticket,
+                      lamina_error* error);
+  bool is_in_scratch(const void* data, int64_t bytes) const;
 
   const Layer* layer_ = nullptr;
   const Dataflow* flow_ = nullptr;
   lamina_tile tile_{};
-  lamina_dma dma_{};
+  lamina_dma dma_ = dma_functions();
+  KernelDma* engine_ = nullptr;
+  int64_t last_ticket_ = -1;
   int64_t real_extent_ = 0;
   std::vector<lamina_view> views_;            // One per operand.
   std::vector<const lamina_view*> pointers_;  // Inputs, then outputs, then kept buffers.

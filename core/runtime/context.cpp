@@ -43,6 +43,13 @@ Dims element_strides(const lamina_io& io, DType dtype, const int64_t* strides, b
 
 Context::Context(std::shared_ptr<const Model> model, const lamina_port& port)
     : model_(std::move(model)) {
+  const std::string& planned = model_->artifact().target_name;
+  if (port.target != nullptr && planned != port.target) {
+    fail(
+        "the artifact was planned for the target {}, but this port is for {}: compile the model "
+        "with that target",
+        in_quotes(planned), in_quotes(port.target));
+  }
   if (model_->kernels() != Model::Kernels::portable) {
     model_ =
         std::make_shared<Model>(model_->artifact(), model_->registry(), Model::Kernels::portable);

@@ -39,6 +39,16 @@ Executor::Executor(const BoundProgram& program, Plan plan, const lamina_port& po
           memory.name);
     memories_.push_back(static_cast<std::byte*>(data));
   }
+  unit_memories_.push_back(memories_[0]);
+  check(plan_.units == 1 || port.unit_memory != nullptr,
+        "the plan is for {} compute units, but the port has no `unit_memory`", plan_.units);
+  for (int unit = 1; unit < plan_.units; ++unit) {
+    const MemoryUse& nearest = plan_.memories[0];
+    void* data = port.unit_memory(port.context, unit, nearest.arena_bytes);
+    check(data != nullptr, "the port does not have {} bytes of {} for compute unit {}",
+          nearest.arena_bytes, nearest.name, unit);
+    unit_memories_.push_back(static_cast<std::byte*>(data));
+  }
   for (const Group& group : plan_.groups) load(group);
   if (port.lifetime != nullptr) find_lifetimes();
 }
@@ -49,7 +59,7 @@ void Executor::load(const Group& group) {
   const GroupGeometry& geometry = loaded.geometry;
   const Tiling tiling = Tiler(geometry).tiling(group.tile);
   loaded.counts = tiling.counts;
-  loaded.block = (group.on_application_core ? memories_.back() : memories_[0]) + group.block_offset;
+  loaded.slices = tiling.slice_count(geometry.space());
   loaded.routes.reserve(geometry.slots().size());
 
   const Graph& graph = program_.artifact().graph;
@@ -80,7 +90,8 @@ void Executor::load(const Group& group) {
         connections_.push_back({&storage, &loaded.routes.back()});
     }
   }
-  while (std::ssize(walkers_) < group.workers) walkers_.emplace_back(port_, plan_);
+  for (int worker = static_cast<int>(walkers_.size()); worker < group.workers; ++worker)
+    walkers_.emplace_back(port_, plan_, plan_.units > 1 ? worker : 0);
   for (int worker = 0; worker < group.workers; ++worker) walkers_[worker].make_room(loaded);
 }
 
@@ -105,7 +116,7 @@ LoadedGroup::Route Executor::route(const GroupGeometry::Slot& slot, const Buffer
     route.data = memories_[address.memory] + address.offset + place.offset * size_of(operand.dtype);
     is_near = is_near || address.memory == 0;
   }
-  route.is_addressable = is_near || !slot.is_fetched();
+  route.is_addressable = is_near || !slot.access->is_moved_by_kernel();
   return route;
 }
 
@@ -122,10 +133,14 @@ void Executor::find_lifetimes() {
   }
   for (size_t i = 0; i < groups_.size(); ++i) {
     const Group& group = *groups_[i].group;
-    for (const Buffer& buffer : {group.scratch, group.accumulators}) {
-      lifetimes_[i].begin.push_back({groups_[i].block + buffer.offset, buffer.bytes});
+    for (int worker = 0; worker < group.workers; ++worker) {
+      std::byte* block = block_of(group, worker);
+      for (const Buffer& buffer : {group.scratch, group.accumulators}) {
+        lifetimes_[i].begin.push_back(
+            {block + buffer.offset, buffer.bytes * std::max(buffer.copies, 1)});
+      }
+      lifetimes_[i].end.push_back({block, group.block_bytes});
     }
-    lifetimes_[i].end.push_back({groups_[i].block, group.block_bytes});
   }
 }
 
@@ -163,20 +178,45 @@ void Executor::run(const Recording& recording) {
   end_recording(recording);
 }
 
+std::byte* Executor::block_of(const Group& group, int worker) const {
+  if (group.on_application_core) return memories_.back() + group.block_offset;
+  if (plan_.units > 1) return unit_memories_[worker] + group.block_offset;
+  return memories_[0] + group.block_offset + worker * group.block_bytes;
+}
+
 void Executor::run_group(const LoadedGroup& group, const Recording& recording) {
+  if (group.group->merges) return run_merged(group, recording);
+  const TileWalker::Share all{0, group.counts.product()};
+  if (group.group->workers > 1) return run_workers(group, all, recording);
+  walkers_[0].walk(group, block_of(*group.group, 0), all, recording);
+}
+
+// The last slice of a series adds what comes only once, such as a bias, and writes the outputs. So
+// it runs after the merge.
+void Executor::run_merged(const LoadedGroup& group, const Recording& recording) {
+  for (int64_t first = 0; first < group.counts.product(); first += group.slices) {
+    const int64_t last = first + group.slices - 1;
+    run_workers(group, {first, last, true}, recording);
+    for (int worker = 1; worker < group.group->workers; ++worker)
+      walkers_[0].merge_from(block_of(*group.group, worker));
+    walkers_[0].walk(group, block_of(*group.group, 0), {last, last + 1}, recording);
+  }
+}
+
+void Executor::run_workers(const LoadedGroup& group, TileWalker::Share tiles,
+                           const Recording& recording) {
   const int workers = group.group->workers;
-  if (workers == 1) return walkers_[0].walk(group, 0, 0, group.counts.product(), recording);
   next_tile_.store(0, std::memory_order_relaxed);
   // Neighbouring workers both compute the halo of a fused intermediate, and would race to write it
   // into the trace. So while a trace is recorded, the workers run one after the other.
-  if (recording.trace != nullptr) {
-    for (int worker = 0; worker < workers; ++worker) walk_share(group, worker, recording);
+  if (recording.trace != nullptr || port_.parallel == nullptr) {
+    for (int worker = 0; worker < workers; ++worker) walk_share(group, worker, tiles, recording);
     return;
   }
   auto work = [&](int worker) {
     const DefaultFloatMode float_mode;  // A port's threads may be the application's own.
     try {
-      walk_share(group, worker, recording);
+      walk_share(group, worker, tiles, recording);
     } catch (...) {
       walkers_[worker].failure = std::current_exception();
     }
@@ -192,17 +232,22 @@ void Executor::run_group(const LoadedGroup& group, const Recording& recording) {
   if (failure) std::rethrow_exception(failure);
 }
 
-void Executor::walk_share(const LoadedGroup& group, int worker, const Recording& recording) {
+void Executor::walk_share(const LoadedGroup& group, int worker, TileWalker::Share tiles,
+                          const Recording& recording) {
   TileWalker& walker = walkers_[worker];
-  const int64_t count = group.counts.product(), workers = group.group->workers;
+  std::byte* block = block_of(*group.group, worker);
+  // A series of slices stays with one worker, unless its accumulators are merged.
+  const int64_t step = tiles.is_partial ? 1 : group.slices;
+  const int64_t count = (tiles.end - tiles.first) / step, workers = group.group->workers;
+  const auto walk = [&](int64_t from, int64_t to) {
+    walker.walk(group, block,
+                {tiles.first + from * step, tiles.first + to * step, tiles.is_partial}, recording);
+  };
   if (sharing_ == TileSharing::equal) {
-    const int64_t first = count * worker / workers, end = count * (worker + 1) / workers;
-    return walker.walk(group, worker, first, end, recording);
+    return walk(count * worker / workers, count * (worker + 1) / workers);
   }
   const auto take = [&] { return next_tile_.fetch_add(1, std::memory_order_relaxed); };
-  for (int64_t tile = take(); tile < count; tile = take()) {
-    walker.walk(group, worker, tile, tile + 1, recording);
-  }
+  for (int64_t next = take(); next < count; next = take()) walk(next, next + 1);
 }
 
 void Executor::begin_recording(const Recording& recording) {

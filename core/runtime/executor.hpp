@@ -54,7 +54,12 @@ class Executor {
                            const Group& group);
   void find_lifetimes();
   void run_group(const LoadedGroup& group, const Recording& recording);
-  void walk_share(const LoadedGroup& group, int worker, const Recording& recording);
+  void run_merged(const LoadedGroup& group, const Recording& recording);
+  // Has each worker walk its share of those tiles, and returns when all have finished.
+  void run_workers(const LoadedGroup& group, TileWalker::Share tiles, const Recording& recording);
+  void walk_share(const LoadedGroup& group, int worker, TileWalker::Share tiles,
+                  const Recording& recording);
+  std::byte* block_of(const Group& group, int worker) const;
   void begin_recording(const Recording& recording);
   void end_recording(const Recording& recording) const;
 
@@ -63,6 +68,7 @@ class Executor {
   lamina_port port_;
   TileSharing sharing_;
   std::vector<std::byte*> memories_;
+  std::vector<std::byte*> unit_memories_;  // Each compute unit's nearest memory.
   std::deque<LoadedGroup> groups_;
   std::vector<Lifetimes> lifetimes_;
   std::vector<Connection> connections_;  // The routes that lead to the application's buffers.

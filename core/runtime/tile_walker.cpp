@@ -6,7 +6,6 @@
 #include "core/planning/transfer.hpp"
 #include "core/registry/abi_error.hpp"
 #include "core/registry/layout.hpp"
-#include "core/registry/sized.hpp"
 
 namespace lamina::core {
 namespace {
@@ -29,15 +28,6 @@ std::byte* address_of(const Region& region, const Dims* origin, std::byte* data,
   return data + (dot(region.begin, strides.begin()) - skipped) * size_of(dtype);
 }
 
-// `call` takes a lamina_error* and returns a status.
-template <class Call>
-void call_port(const Call& call) {
-  lamina_error error;
-  error.text[0] = '\0';
-  if (call(&error) == LAMINA_OK) return;
-  fail("{}{}", error.text[0] == '\0' ? "the port failed: " : "", reason_in(error));
-}
-
 }  // namespace
 
 void TileWalker::make_room(const LoadedGroup& group) {
@@ -54,11 +44,12 @@ void TileWalker::make_room(const LoadedGroup& group) {
   grow(tickets_, slots);
 }
 
-void TileWalker::walk(const LoadedGroup& group, int worker, int64_t first, int64_t end,
+void TileWalker::walk(const LoadedGroup& group, std::byte* block, Share share,
                       const Recording& recording) {
   group_ = &group;
   recording_ = &recording;
-  block_ = group.block + worker * group.group->block_bytes;
+  block_ = block;
+  share_ = share;
   const int slots = static_cast<int>(group.routes.size());
   std::fill_n(tickets_.begin(), slots, std::array{no_ticket, no_ticket});
 
@@ -71,9 +62,9 @@ void TileWalker::walk(const LoadedGroup& group, int worker, int64_t first, int64
     }
   };
   Position *current = &positions_[0], *next = &positions_[1];
-  move_to(first, nullptr, *current);
+  move_to(share.first, nullptr, *current);
   prefetch(*current);
-  for (int64_t index = first; index < end; ++index, std::swap(current, next)) {
+  for (int64_t index = share.first; index < share.end; ++index, std::swap(current, next)) {
     // An operand with a single buffer could not be prefetched, since the previous tile was using
     // the buffer. Its transfer starts now, ahead of those for the next tile.
     for (int slot = 0; slot < slots; ++slot) {
@@ -82,7 +73,7 @@ void TileWalker::walk(const LoadedGroup& group, int worker, int64_t first, int64
         transfer(slot, *current);
       }
     }
-    const bool is_last = index + 1 == end;
+    const bool is_last = index + 1 == share.end;
     if (!is_last) {
       move_to(index + 1, current, *next);
       prefetch(*next);
@@ -96,11 +87,24 @@ void TileWalker::walk(const LoadedGroup& group, int worker, int64_t first, int64
   }
 }
 
-void TileWalker::move_to(int64_t index, const Position* previous, Position& position) const {
-  const GroupGeometry& geometry = group_->geometry;
+void TileWalker::merge_from(const std::byte* other_block) {
+  const GroupGeometry::BoundStage& stage = group_->geometry.stages().back();
+  const Pass& pass = *stage.pass;
+  const Buffer& buffer = group_->group->accumulators;
+  const int64_t bytes = pass.accumulator_bytes(box_of(share_.first).extent);
+  if (bytes == 0) return;
+  std::byte *ours = block_ + buffer.offset, *theirs = ours + buffer.bytes;
+  lamina_transfer copy = describe_transfer({}, bytes, {}, {});
+  copy.source = other_block + buffer.offset;
+  copy.destination = theirs;
+  queue_.wait(0, queue_.start(0, copy));
+  stage.bound->layer.merge(pass, stage.id.pass, ours, theirs,
+                           bytes / size_of(pass.accumulator_dtype) / pass.accumulator_count);
+}
+
+Box TileWalker::box_of(int64_t index) const {
   const Group& group = *group_->group;
-  position.index = index;
-  Box box = Box::whole(geometry.space().extent);
+  Box box = Box::whole(group_->geometry.space().extent);
   for (int i = group.loops.size() - 1; i >= 0; --i) {
     const int64_t axis = group.loops[i], count = group_->counts[axis];
     if (count == 1) continue;
@@ -108,18 +112,28 @@ void TileWalker::move_to(int64_t index, const Position* previous, Position& posi
     box.extent[axis] = std::min(group.tile[axis], box.extent[axis] - box.begin[axis]);
     index /= count;
   }
-  geometry.locate(box, position.tile);
+  return box;
+}
+
+void TileWalker::move_to(int64_t index, const Position* previous, Position& position) const {
+  const GroupGeometry& geometry = group_->geometry;
+  position.index = index;
+  geometry.locate(box_of(index), position.tile);
   for (size_t i = 0; i < geometry.stages().size(); ++i) {
     position.runs[i] = has_work(*geometry.stages()[i].pass, position.tile.boxes[i].extent) &&
                        (previous == nullptr || previous->tile.boxes[i] != position.tile.boxes[i]);
   }
   for (size_t i = 0; i < group_->routes.size(); ++i) {
-    position.uses[i] = {};
+    Use& use = position.uses[i] = {};
+    if (plan_.dma_alignment > 1 && !geometry.slots()[i].is_intermediate()) {
+      const auto address = reinterpret_cast<uintptr_t>(home_of(static_cast<int>(i), position));
+      use.shift = static_cast<int>(address % plan_.dma_alignment);
+    }
     if (previous == nullptr) continue;
     const Box &before = previous->tile.regions[i], &now = position.tile.regions[i];
-    const bool has_moved = before != now;
-    const bool flips = has_moved && group_->routes[i].buffer.copies == 2;
-    position.uses[i] = {has_moved, previous->uses[i].copy ^ (flips ? 1 : 0)};
+    use.has_moved = before != now;
+    const bool flips = use.has_moved && group_->routes[i].buffer.copies == 2;
+    use.copy = previous->uses[i].copy ^ (flips ? 1 : 0);
   }
 }
 
@@ -136,12 +150,13 @@ void TileWalker::compute(int index, const Position& position, const Position* ne
 
   frame_.begin(stage.bound->layer, stage.bound->flow, stage.id.pass, position.tile.boxes[index]);
   for (int slot = stage.first_slot; slot < stage.end_slot; ++slot) bind(slot, position);
-  run_kernel(index);
+  run_kernel(index, position);
 
   for (int slot = stage.first_slot; slot < stage.end_slot; ++slot) {
     if (!slots[slot].access->writes()) continue;
     const bool is_complete =
-        next == nullptr || next->uses[slot].has_moved || slot == stage.intermediate;
+        slot == stage.intermediate ||
+        (!share_.is_partial && (next == nullptr || next->uses[slot].has_moved));
     if (is_complete && recording_->trace != nullptr) record(slot, position);
     if (is_complete && slot != stage.intermediate && group_->routes[slot].buffer.copies > 0) {
       transfer(slot, position);
@@ -167,21 +182,22 @@ void TileWalker::bind(int index, const Position& position) {
         address_of(region, &written.begin, buffer_of(slot.partner, position), strides, dtype),
         strides);
   } else {
-    std::byte* data = address_of(region, nullptr, route.data, route.strides, dtype);
+    std::byte* data = home_of(index, position);
     frame_.bind(*slot.access, region, route.is_addressable ? data : nullptr, route.strides);
   }
 }
 
-void TileWalker::run_kernel(int index) {
+void TileWalker::run_kernel(int index, const Position& position) {
   const GroupGeometry::BoundStage& stage = group_->geometry.stages()[index];
   const LoadedGroup::LoadedStage& loaded = group_->stages[index];
   const Group& group = *group_->group;
   lamina_tile& tile = frame_.tile();
   stage_ = index;
-  last_fetch_ = no_ticket;
+  position_ = &position;
+  kernel_ticket_ = no_ticket;
   pending_failure_ = nullptr;
-  dma_ = {sizeof dma_, this, start_fetch, wait_for_fetch};
-  tile.dma = &dma_;
+  frame_.set_dma(*this);
+  if (share_.is_partial && position.index == share_.first) tile.first = true;
   tile.real_extent = loaded.real_extent;
   if (!tile.first || !tile.last) tile.accumulators = block_ + group.accumulators.offset;
   frame_.set_scratch(loaded.scratch, block_ + group.scratch.offset);
@@ -203,7 +219,8 @@ void TileWalker::run_kernel(int index) {
                          loaded.written_kept,
                          group.on_application_core,
                          run,
-                         &frame_};
+                         &frame_,
+                         unit_};
     call_port([&](lamina_error* error) { return port_.compute(port_.context, &job, error); });
   }
   if (pending_failure_) std::rethrow_exception(std::exchange(pending_failure_, nullptr));
@@ -223,23 +240,33 @@ void TileWalker::record(int index, const Position& position) {
   const Region& region = position.tile.regions[index];
   const Array& whole = (*recording_->trace)[slot.operand->tensor];
   const Dims strides = dense_strides(whole.shape);
-  copy_strided(region.extent, size_of(whole.dtype), static_cast<const std::byte*>(view.data),
-               Dims::of(view.stride, view.rank),
+  const std::byte* values = slot.access->is_moved_by_kernel()
+                                ? home_of(index, position)
+                                : static_cast<const std::byte*>(view.data);
+  copy_strided(region.extent, size_of(whole.dtype), values, Dims::of(view.stride, view.rank),
                address_of(region, nullptr, whole.data.data(), strides, whole.dtype), strides);
+}
+
+std::byte* TileWalker::home_of(int slot, const Position& position) const {
+  const LoadedGroup::Route& route = group_->routes[slot];
+  return address_of(position.tile.regions[slot], nullptr, route.data, route.strides,
+                    group_->geometry.slots()[slot].operand->dtype);
 }
 
 std::byte* TileWalker::buffer_of(int slot, const Position& position) const {
   const Buffer& buffer = group_->routes[slot].buffer;
-  return block_ + buffer.offset + position.uses[slot].copy * buffer.bytes;
+  const Use& use = position.uses[slot];
+  return block_ + buffer.offset + use.copy * buffer.bytes + use.shift;
 }
 
 void TileWalker::claim(int slot, const Position& position) {
   if (port_.lifetime == nullptr) return;
   const int64_t bytes = position.tile.regions[slot].extent.product() *
                         size_of(group_->geometry.slots()[slot].operand->dtype);
-  port_.lifetime(port_.context, buffer_of(slot, position), group_->routes[slot].buffer.bytes,
-                 false);
-  port_.lifetime(port_.context, buffer_of(slot, position), bytes, true);
+  std::byte* region = buffer_of(slot, position);
+  port_.lifetime(port_.context, region - position.uses[slot].shift,
+                 group_->routes[slot].buffer.bytes, false);
+  port_.lifetime(port_.context, region, bytes, true);
 }
 
 void TileWalker::transfer(int index, const Position& position) {
@@ -253,32 +280,17 @@ void TileWalker::transfer(int index, const Position& position) {
 
   const Dims near_strides = dense_strides(region.extent, route.order);
   std::byte* near = buffer_of(index, position);
-  std::byte* far = address_of(region, nullptr, route.data, route.strides, slot.operand->dtype);
+  std::byte* far = home_of(index, position);
   lamina_transfer copy = describe_transfer(region.extent, size_of(slot.operand->dtype),
                                            is_store ? near_strides : route.strides,
                                            is_store ? route.strides : near_strides);
   copy.source = is_store ? near : far;
   copy.destination = is_store ? far : near;
-  tickets_[index][position.uses[index].copy] = start(index % plan_.dma_channels, copy);
+  tickets_[index][position.uses[index].copy] = queue_.start(index % plan_.dma_channels, copy);
 }
 
 void TileWalker::await(int slot, int copy) {
-  const int64_t ticket = std::exchange(tickets_[slot][copy], no_ticket);
-  if (ticket != no_ticket) wait(slot % plan_.dma_channels, ticket);
-}
-
-int64_t TileWalker::start(int channel, const lamina_transfer& transfer) {
-  int64_t ticket = no_ticket;
-  for_each_descriptor(transfer, plan_.dma_dimensions, [&](const lamina_transfer& descriptor) {
-    call_port([&](lamina_error* error) {
-      return port_.start(port_.context, channel, &descriptor, &ticket, error);
-    });
-  });
-  return ticket;
-}
-
-void TileWalker::wait(int channel, int64_t ticket) {
-  call_port([&](lamina_error* error) { return port_.wait(port_.context, channel, ticket, error); });
+  queue_.wait(slot % plan_.dma_channels, std::exchange(tickets_[slot][copy], no_ticket));
 }
 
 void TileWalker::take_turn(int index, int64_t tile) const {
@@ -287,40 +299,19 @@ void TileWalker::take_turn(int index, int64_t tile) const {
   port_.turn(port_.context, stage.id.step, stage.bound->layer.node().name.c_str(), tile);
 }
 
-// A kernel's own fetches all take the last channel, so that they complete in order.
-lamina_status TileWalker::start_fetch(void* self, const lamina_fetch* request, int64_t* ticket,
-                                      lamina_error* error) {
-  TileWalker& walker = *static_cast<TileWalker*>(self);
-  return guarded(error, [&] {
-    const lamina_fetch fetch = read_sized(request);
-    const int rank = walker.frame_.check_fetch(fetch).rank;
-    const GroupGeometry& geometry = walker.group_->geometry;
-    int slot = geometry.stages()[walker.stage_].first_slot;
-    while (!geometry.slots()[slot].is_fetched() ||
-           geometry.slots()[slot].operand->index != fetch.input) {
-      ++slot;
-    }
-    const LoadedGroup::Route& route = walker.group_->routes[slot];
-    const DType dtype = geometry.slots()[slot].operand->dtype;
-    const Region region{{Dims::of(fetch.region.begin, rank), Dims::of(fetch.region.extent, rank)}};
-    // Waiting for an empty fetch must still complete the earlier ones.
-    if (!is_empty(region.extent)) {
-      lamina_transfer copy = describe_transfer(region.extent, size_of(dtype), route.strides,
-                                               Dims::of(fetch.stride, rank));
-      copy.source = address_of(region, nullptr, route.data, route.strides, dtype);
-      copy.destination = fetch.destination;
-      walker.last_fetch_ = walker.start(walker.plan_.dma_channels - 1, copy);
-    }
-    *ticket = walker.last_fetch_;
-  });
+// A kernel's own transfers all take the last channel, so that they complete in order.
+int64_t TileWalker::start(const KernelTransfer& transfer) {
+  const int slot = group_->geometry.stages()[stage_].first_slot + transfer.access;
+  kernel_ticket_ =
+      queue_.start(plan_.dma_channels - 1, transfer, home_of(slot, *position_), kernel_ticket_);
+  return kernel_ticket_;
 }
 
-void TileWalker::wait_for_fetch(void* self, int64_t ticket) {
-  TileWalker& walker = *static_cast<TileWalker*>(self);
+void TileWalker::wait(int64_t ticket) {
   try {
-    if (ticket != no_ticket) walker.wait(walker.plan_.dma_channels - 1, ticket);
+    queue_.wait(plan_.dma_channels - 1, ticket);
   } catch (...) {
-    walker.pending_failure_ = std::current_exception();
+    pending_failure_ = std::current_exception();
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/planning/tiling.hpp"
 #include "core/registry/tile_frame.hpp"
+#include "core/runtime/dma_queue.hpp"
 #include "core/runtime/model.hpp"
 
 namespace lamina::core {
@@ -17,7 +18,7 @@ struct LoadedGroup {
     std::byte* data = nullptr;
     Dims strides, order;
     Buffer buffer;
-    bool is_addressable = true;  // False for a fetched operand that a kernel can reach only by DMA.
+    bool is_addressable = true;  // False for an operand that a kernel can reach only by DMA.
   };
   struct LoadedStage {
     std::vector<lamina_tile_buffer> scratch;
@@ -29,7 +30,7 @@ struct LoadedGroup {
   const Group* group;
   GroupGeometry geometry;
   Dims counts;
-  std::byte* block = nullptr;
+  int64_t slices = 1;               // The tiles in each series.
   std::vector<Route> routes;        // By slot.
   std::vector<LoadedStage> stages;  // By stage.
 };
@@ -38,27 +39,37 @@ struct LoadedGroup {
 // operands are copied in and the previous tile's results are copied out. An operand whose region is
 // the same as in the previous tile is not transferred again, and a stage whose box is the same is
 // not computed again.
-class alignas(128) TileWalker {
+class alignas(128) TileWalker final : private KernelDma {
  public:
-  TileWalker(const lamina_port& port, const Plan& plan) : port_(port), plan_(plan) {}
+  // The tiles from `first` up to `end`. A partial share is some slices of a reduction that is
+  // merged later: it starts accumulators of its own, and leaves the outputs to the last slice.
+  struct Share {
+    int64_t first = 0, end = 0;
+    bool is_partial = false;
+  };
+
+  TileWalker(const lamina_port& port, const Plan& plan, int unit)
+      : port_(port), plan_(plan), unit_(unit), queue_(port, plan, unit) {}
 
   // After this, walking the group allocates nothing.
   void make_room(const LoadedGroup& group);
-  // Computes the tiles from `first` up to `end`, in the block of that worker.
-  void walk(const LoadedGroup& group, int worker, int64_t first, int64_t end,
-            const Recording& recording);
+  // Computes the share, with its buffers in that block.
+  void walk(const LoadedGroup& group, std::byte* block, Share share, const Recording& recording);
+  // Merges the accumulators in another worker's block into those of the partial share that this
+  // walker has just computed.
+  void merge_from(const std::byte* other_block);
 
   std::vector<double> seconds;  // The time spent in each step, if the recording asks for it.
   // The exception that walk() threw on a pool's thread, for the executor to rethrow.
   std::exception_ptr failure;
 
  private:
-  static constexpr int64_t no_ticket = -1;
   // Whether a slot's region differs from the previous tile's, and which copy of its buffer holds
   // it.
   struct Use {
     bool has_moved = true;
     int copy = 0;
+    int shift = 0;  // Where the region begins in the buffer: its address modulo the DMA alignment.
   };
   // One tile, and the work that it needs. The walker holds the current tile and the next.
   struct Position {
@@ -68,37 +79,41 @@ class alignas(128) TileWalker {
     std::vector<Use> uses;   // By slot.
   };
 
+  Box box_of(int64_t index) const;
   void move_to(int64_t index, const Position* previous, Position& position) const;
   void compute(int stage, const Position& position, const Position* next);
   void bind(int slot, const Position& position);
-  void run_kernel(int stage);
+  void run_kernel(int stage, const Position& position);
   void record(int slot, const Position& position);
 
+  // Where a slot's region lies in its whole tensor, and in its buffer.
+  std::byte* home_of(int slot, const Position& position) const;
   std::byte* buffer_of(int slot, const Position& position) const;
   // Tells the port that a buffer's old content is dead, and how many bytes the new region takes.
   void claim(int slot, const Position& position);
   void transfer(int slot, const Position& position);
   void await(int slot, int copy);
-  int64_t start(int channel, const lamina_transfer& transfer);
-  void wait(int channel, int64_t ticket);
   // Tells the port which layer and tile the next transfers and waits belong to.
   void take_turn(int stage, int64_t tile) const;
-  static lamina_status start_fetch(void* self, const lamina_fetch* request, int64_t* ticket,
-                                   lamina_error* error);
-  static void wait_for_fetch(void* self, int64_t ticket);
+  int64_t start(const KernelTransfer& transfer) override;
+  void wait(int64_t ticket) override;
 
   const lamina_port& port_;
   const Plan& plan_;
+  int unit_;
+  DmaQueue queue_;
   const LoadedGroup* group_ = nullptr;
   const Recording* recording_ = nullptr;
   std::byte* block_ = nullptr;
+  Share share_;
+  // The stage and the tile whose kernel is running, and the ticket of its last transfer.
   int stage_ = 0;
-  int64_t last_fetch_ = no_ticket;
+  const Position* position_ = nullptr;
+  int64_t kernel_ticket_ = no_ticket;
   TileFrame frame_;
-  lamina_dma dma_{};
   std::array<Position, 2> positions_;
   std::vector<std::array<int64_t, 2>> tickets_;  // By slot and copy.
-  // An exception from wait_for_fetch(), which has no way to report it to the kernel.
+  // An exception from wait(), which has no way to report it to the kernel.
   std::exception_ptr pending_failure_;
 };
 

@@ -4,6 +4,13 @@
 
 namespace lamina::core {
 
+std::string lane_name(const Target& target, int lane) {
+  const int unit = lane / lanes_per_unit(target), own = lane % lanes_per_unit(target);
+  if (own == 1) return "application core";
+  if (target.units == 1) return own == 0 ? "compute" : fmt::format("DMA {}", own - 2);
+  return own == 0 ? fmt::format("compute {}", unit) : fmt::format("DMA {}.{}", unit, own - 2);
+}
+
 std::string chrome_trace(const Prediction& prediction, const Target& target) {
   using Json = nlohmann::json;
   // The text is built event by event, since a JSON tree of millions of events would be too large.
@@ -16,10 +23,10 @@ std::string chrome_trace(const Prediction& prediction, const Target& target) {
     add({{"ph", "M"}, {"name", what}, {"pid", 0}, {"tid", lane}, {"args", {{"name", label}}}});
   };
   name("process_name", 0, target.name);
-  name("thread_name", 0, "compute");
-  name("thread_name", 1, "application core");
-  for (int channel = 0; channel < target.dma.channels; ++channel)
-    name("thread_name", 2 + channel, fmt::format("DMA {}", channel));
+  for (int lane = 0; lane < target.units * lanes_per_unit(target); ++lane) {
+    if (lane == 1 || lane % lanes_per_unit(target) != 1)
+      name("thread_name", lane, lane_name(target, lane));
+  }
   for (const Prediction::Event& event : prediction.timeline) {
     const Prediction::Row& row = prediction.rows[event.row];
     add({{"ph", "X"},

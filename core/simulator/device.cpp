@@ -11,6 +11,8 @@ using State = Memories::State;
 
 constexpr unsigned readable = Memories::any_of({State::valid});
 constexpr unsigned writable = Memories::any_of({State::unwritten, State::valid});
+// A kernel's writes to its scratch are not tracked, and several stores may read the same bytes.
+constexpr unsigned storable = Memories::any_of({State::unwritten, State::valid, State::leaving});
 constexpr unsigned at_rest = Memories::any_of({State::dead, State::unwritten, State::valid});
 
 // Calls visit(data, bytes) for each run of adjacent elements.
@@ -47,60 +49,107 @@ void for_each_operand_run(const lamina_job& job, bool written, const Visit& visi
   for_each_run(tile.residual, visit);
 }
 
+bool is_in_scratch(const lamina_job& job, const void* address) {
+  for (int i = 0; i < job.tile->scratch_count; ++i) {
+    const uintptr_t offset =
+        reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(job.tile->scratch[i]);
+    if (offset < static_cast<uint64_t>(job.scratch_bytes[i])) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 SimulatedDevice::SimulatedDevice(Target target, bool computes)
     : target_(std::move(target)),
       computes_(computes),
       memories_(target_, computes),
-      channels_(target_.dma.channels) {}
+      channels_(target_.channel_count()) {}
 
 void SimulatedDevice::reset(Timeline* timeline) {
   timeline_ = timeline;
   fault_.reset();
+  job_ = nullptr;
   for (std::deque<Pending>& channel : channels_) channel.clear();
   if (computes_) memories_.poison_all();
 }
 
-int64_t SimulatedDevice::start(int channel, const lamina_transfer& transfer) {
-  check(channel >= 0 && channel < target_.dma.channels, "a transfer names channel {} of {}",
-        channel, target_.dma.channels);
-  check(transfer.dimensions >= 1 &&
-            transfer.dimensions <= std::min(target_.dma.dimensions, LAMINA_MAX_DMA_DIMENSIONS),
-        "a descriptor has {} dimensions, and the DMA engine {}", transfer.dimensions,
-        target_.dma.dimensions);
-  const int from = memories_.level_of(transfer.source),
-            to = memories_.level_of(transfer.destination);
-  if (computes_) {
-    for_each_descriptor(transfer, 1, [&](const lamina_transfer& run) {
-      memories_.require(run.source, run.count[0], readable, false, "a transfer reads");
+int SimulatedDevice::far_level_of(const lamina_transfer& transfer) const {
+  return std::max(memories_.level_of(transfer.source), memories_.level_of(transfer.destination));
+}
+
+// A kernel's own transfers take effect in order, and so may follow each other to the same elements
+// of an operand. That end is therefore checked only when they complete.
+SimulatedDevice::Pending SimulatedDevice::begin(const lamina_transfer& transfer) {
+  const bool is_own = job_ != nullptr;
+  const bool is_store =
+      is_own ? is_in_scratch(*job_, transfer.source)
+             : memories_.level_of(transfer.source) < memories_.level_of(transfer.destination);
+  for_each_descriptor(transfer, 1, [&](const lamina_transfer& run) {
+    if (!is_own || is_store) {
+      memories_.require(run.source, run.count[0], is_own ? storable : readable, false,
+                        "a transfer reads");
+    }
+    if (!is_own || !is_store) {
       memories_.require(run.destination, run.count[0], writable, true, "a transfer writes");
       memories_.mark(run.destination, run.count[0], State::arriving);
-      if (from < to) memories_.mark(run.source, run.count[0], State::leaving);
-    });
+    }
+    if (is_store) memories_.mark(run.source, run.count[0], State::leaving);
+  });
+  return {next_ticket_, transfer, is_store, is_own};
+}
+
+void SimulatedDevice::complete(const Pending& pending) {
+  for_each_descriptor(pending.transfer, 1, [&](const lamina_transfer& run) {
+    if (pending.is_kernels_own && pending.is_store) {
+      memories_.require(run.destination, run.count[0], writable, true, "a store writes");
+    } else if (pending.is_kernels_own) {
+      memories_.require(run.source, run.count[0], readable, false, "a fetch reads");
+    }
+    perform(run);
+    memories_.mark(run.destination, run.count[0], State::valid);
+    memories_.excuse(run.destination, run.count[0]);
+    if (pending.is_store) memories_.mark(run.source, run.count[0], State::valid);
+  });
+}
+
+int64_t SimulatedDevice::start(int channel, const lamina_transfer& shape,
+                               std::span<const lamina_list_entry> entries) {
+  check(channel >= 0 && channel < std::ssize(channels_), "a transfer names channel {} of {}",
+        channel, channels_.size());
+  check(shape.dimensions >= 1 &&
+            shape.dimensions <= std::min(target_.dma.dimensions, LAMINA_MAX_DMA_DIMENSIONS),
+        "a descriptor has {} dimensions, and the DMA engine {}", shape.dimensions,
+        target_.dma.dimensions);
+  lamina_transfer transfer = shape;
+  for (const lamina_list_entry& entry : entries) {
+    transfer.source = entry.source;
+    transfer.destination = entry.destination;
+    if (!is_aligned(transfer, target_.dma.alignment)) {
+      fail("the descriptor from {} to {} is not aligned to {} bytes", memories_.name(entry.source),
+           memories_.name(entry.destination), target_.dma.alignment);
+    }
+    if (computes_) channels_[channel].push_back(begin(transfer));
   }
-  const double done_at =
-      timeline_ == nullptr ? 0 : timeline_->start(channel, transfer, std::max(from, to));
-  channels_[channel].push_back({next_ticket_, transfer, done_at});
+  if (timeline_ != nullptr) {
+    timeline_->start(channel, next_ticket_, shape, static_cast<int>(entries.size()),
+                     far_level_of(transfer));
+  }
   return next_ticket_++;
 }
 
+void SimulatedDevice::copy(int unit, const lamina_transfer& transfer) {
+  if (computes_) complete(begin(transfer));
+  if (timeline_ != nullptr) timeline_->copy(unit, transfer, far_level_of(transfer));
+}
+
 void SimulatedDevice::wait(int channel, int64_t ticket) {
-  check(channel >= 0 && channel < target_.dma.channels && ticket < next_ticket_,
+  check(channel >= 0 && channel < std::ssize(channels_) && ticket < next_ticket_,
         "it waits for a transfer that never started");
+  if (timeline_ != nullptr) timeline_->wait(channel, ticket);
   for (std::deque<Pending>& queue = channels_[channel];
        !queue.empty() && queue.front().ticket <= ticket; queue.pop_front()) {
-    const lamina_transfer& transfer = queue.front().transfer;
-    if (timeline_ != nullptr) timeline_->wait_until(queue.front().done_at);
-    if (!computes_) continue;
-    perform(transfer);
-    const bool is_store =
-        memories_.level_of(transfer.source) < memories_.level_of(transfer.destination);
-    for_each_descriptor(transfer, 1, [&](const lamina_transfer& run) {
-      memories_.mark(run.destination, run.count[0], State::valid);
-      memories_.excuse(run.destination, run.count[0]);
-      if (is_store) memories_.mark(run.source, run.count[0], State::valid);
-    });
+    complete(queue.front());
   }
 }
 
@@ -108,7 +157,7 @@ void SimulatedDevice::check_operands(const lamina_job& job) {
   const int reachable = job.on_application_core ? target_.external() : 0;
   const auto require = [&](const void* data, int64_t bytes, bool writes) {
     const char* access = writes ? "the kernel writes" : "the kernel reads";
-    if (bytes > 0 && memories_.level_of(data) != reachable) {
+    if (bytes > 0 && !memories_.is_in(data, reachable, job.unit)) {
       fail("{} {}, but can only address {}", access, memories_.name(data),
            target_.memories[reachable].name);
     }
@@ -130,16 +179,16 @@ void SimulatedDevice::check_operands(const lamina_job& job) {
 void SimulatedDevice::check_results(const lamina_job& job, int64_t first_own_ticket) {
   for (const std::deque<Pending>& queue : channels_) {
     if (queue.empty() || queue.back().ticket < first_own_ticket) continue;
-    fail(
-        "the kernel returned without waiting for its fetch into {}, a transfer that has not "
-        "completed",
-        memories_.name(queue.back().transfer.destination));
+    fail("the kernel returned without waiting for its {} {}, a transfer that has not completed",
+         queue.back().is_store ? "store to" : "fetch into",
+         memories_.name(queue.back().transfer.destination));
   }
   const lamina_tile& tile = *job.tile;
   for_each_operand_run(job, true, [&](const void* data, int64_t bytes) {
     memories_.mark(data, bytes, State::valid);
     memories_.excuse(data, bytes);
   });
+  memories_.mark(tile.accumulators, job.accumulator_bytes, State::valid);
   memories_.excuse(tile.accumulators, job.accumulator_bytes);
   for (int i = 0; i < tile.scratch_count; ++i)
     memories_.excuse(tile.scratch[i], job.scratch_bytes[i]);
@@ -150,15 +199,21 @@ void SimulatedDevice::check_results(const lamina_job& job, int64_t first_own_tic
 }
 
 void SimulatedDevice::compute(const lamina_job& job) {
+  check(job.unit >= 0 && job.unit < target_.units, "a job names compute unit {} of {}", job.unit,
+        target_.units);
+  if (timeline_ != nullptr) timeline_->begin_job(job);
   if (computes_) {
     check_operands(job);
-    memories_.remember();
+    memories_.remember(job.unit);
     const int64_t first_own_ticket = next_ticket_;
     lamina_error error;
-    if (job.run(&job, &error) != LAMINA_OK) fail("{}", error.text);
+    job_ = &job;
+    const lamina_status status = job.run(&job, &error);
+    job_ = nullptr;
+    if (status != LAMINA_OK) fail("{}", error.text);
     check_results(job, first_own_ticket);
   }
-  if (timeline_ != nullptr) timeline_->compute(job);
+  if (timeline_ != nullptr) timeline_->end_job(job);
 }
 
 void SimulatedDevice::change_lifetime(void* data, int64_t bytes, bool live) {
@@ -192,7 +247,10 @@ lamina_port SimulatedDevice::port() {
   using Device = SimulatedDevice;
   lamina_port port{sizeof port, this};
   port.memory = [](void* self, int32_t index, int64_t bytes) -> void* {
-    return static_cast<Device*>(self)->memories_.provide(index, bytes);
+    return static_cast<Device*>(self)->memories_.provide(index, 0, bytes);
+  };
+  port.unit_memory = [](void* self, int32_t unit, int64_t bytes) -> void* {
+    return static_cast<Device*>(self)->memories_.provide(0, unit, bytes);
   };
   port.share = [](void* self, const void* data, int64_t bytes, bool may_write,
                   lamina_error*) -> lamina_status {
@@ -201,8 +259,26 @@ lamina_port SimulatedDevice::port() {
   };
   port.start = [](void* self, int32_t channel, const lamina_transfer* transfer, int64_t* ticket,
                   lamina_error* error) {
-    return guarded(self, error,
-                   [&](Device& device) { *ticket = device.start(channel, *transfer); });
+    const lamina_list_entry only{transfer->source, transfer->destination};
+    return guarded(self, error, [&](Device& device) {
+      *ticket = device.start(channel, *transfer, {&only, 1});
+    });
+  };
+  port.start_list = [](void* self, int32_t channel, const lamina_transfer* shape,
+                       const lamina_list_entry* entries, int32_t count, int64_t* ticket,
+                       lamina_error* error) {
+    return guarded(self, error, [&](Device& device) {
+      *ticket = device.start(channel, *shape, std::span(entries, count));
+    });
+  };
+  port.copy = [](void* self, int32_t unit, const lamina_transfer* transfer, lamina_error* error) {
+    return guarded(self, error, [&](Device& device) { device.copy(unit, *transfer); });
+  };
+  port.parallel = [](void* self, int32_t workers, void (*work)(void*, int32_t), void* argument) {
+    Timeline* timeline = static_cast<Device*>(self)->timeline_;
+    if (timeline != nullptr) timeline->fork(workers);
+    for (int32_t worker = 0; worker < workers; ++worker) work(argument, worker);
+    if (timeline != nullptr) timeline->join();
   };
   port.wait = [](void* self, int32_t channel, int64_t ticket, lamina_error* error) {
     return guarded(self, error, [&](Device& device) { device.wait(channel, ticket); });

@@ -25,10 +25,16 @@ class SimulatedDevice {
   struct Pending {
     int64_t ticket;
     lamina_transfer transfer;
-    double done_at;
+    bool is_store;
+    bool is_kernels_own;
   };
 
-  int64_t start(int channel, const lamina_transfer& transfer);
+  int64_t start(int channel, const lamina_transfer& shape,
+                std::span<const lamina_list_entry> entries);
+  void copy(int unit, const lamina_transfer& transfer);
+  int far_level_of(const lamina_transfer& transfer) const;
+  Pending begin(const lamina_transfer& transfer);
+  void complete(const Pending& pending);
   void wait(int channel, int64_t ticket);
   void compute(const lamina_job& job);
   void check_operands(const lamina_job& job);
@@ -43,6 +49,7 @@ class SimulatedDevice {
   Timeline* timeline_ = nullptr;
   std::vector<std::deque<Pending>> channels_;
   int64_t next_ticket_ = 0;
+  const lamina_job* job_ = nullptr;  // The job that is running, if any.
   const char* layer_ = "";
   int64_t tile_ = 0;
   // A fault that change_lifetime() found and had no way to report. The next transfer, wait or job

@@ -29,9 +29,10 @@ int64_t distance(const void* from, const void* to) {
 
 }  // namespace
 
-std::byte* Memories::provide(int index, int64_t bytes) {
-  if (index >= std::ssize(banks_) || bytes > target_.memories[index].size) return nullptr;
-  Bank& bank = banks_[index];
+std::byte* Memories::provide(int level, int unit, int64_t bytes) {
+  if (level > target_.external() || unit >= target_.units || bytes > target_.memories[level].size)
+    return nullptr;
+  Bank& bank = banks_[index_of(level, unit)];
   bank.bytes = Blob::zeros(bytes + 2 * guard_bytes);
   bank.states.resize(checks_ ? bytes : 0);
   bank.begin = bank.bytes.data() + guard_bytes;
@@ -65,16 +66,25 @@ const Memories::Bank* Memories::bank_of(const void* address) const {
 
 int Memories::level_of(const void* address) const {
   const Bank* bank = bank_of(address);
-  return bank == nullptr ? target_.external() : static_cast<int>(bank - banks_.data());
+  if (bank == nullptr) return target_.external();
+  return std::max(static_cast<int>(bank - banks_.data()) - (target_.units - 1), 0);
+}
+
+bool Memories::is_in(const void* address, int level, int unit) const {
+  const Bank* bank = bank_of(address);
+  return bank == nullptr ? level == target_.external() : bank == &banks_[index_of(level, unit)];
 }
 
 std::string Memories::name(const void* address) const {
   const Bank* bank = bank_of(address);
   const int64_t offset = distance(bank == nullptr ? nullptr : bank->begin, address);
   const std::string digits = fmt::format("{:#x}", offset < 0 ? -offset : offset);
-  return bank == nullptr ? digits
-                         : fmt::format("{}{}{}", target_.memories[level_of(address)].name,
-                                       offset < 0 ? "-" : "+", digits);
+  if (bank == nullptr) return digits;
+  const int level = level_of(address);
+  const std::string unit =
+      level == 0 && target_.units > 1 ? fmt::format("[{}]", bank - banks_.data()) : "";
+  return fmt::format("{}{}{}{}", target_.memories[level].name, unit, offset < 0 ? "-" : "+",
+                     digits);
 }
 
 void Memories::require(const void* data, int64_t bytes, unsigned states, bool writes,
@@ -116,19 +126,20 @@ void Memories::mark(const void* data, int64_t bytes, State state) {
     std::memset(bank->begin + offset, poison, bytes);
 }
 
-void Memories::remember() {
-  const Blob& nearest = banks_[0].bytes;
+void Memories::remember(int unit) {
+  watched_ = &banks_[index_of(0, unit)];
+  const Blob& nearest = watched_->bytes;
   remembered_.assign(nearest.data(), nearest.data() + nearest.size());
 }
 
 void Memories::excuse(const void* data, int64_t bytes) {
-  if (bytes > 0 && bank_of(data) == banks_.data() && !remembered_.empty()) {
-    std::memcpy(remembered_.data() + distance(banks_[0].bytes.data(), data), data, bytes);
+  if (bytes > 0 && watched_ != nullptr && bank_of(data) == watched_) {
+    std::memcpy(remembered_.data() + distance(watched_->bytes.data(), data), data, bytes);
   }
 }
 
 const std::byte* Memories::first_change() const {
-  const std::byte* now = banks_[0].bytes.data();
+  const std::byte* now = watched_->bytes.data();
   if (std::memcmp(remembered_.data(), now, remembered_.size()) == 0) return nullptr;
   return std::mismatch(remembered_.begin(), remembered_.end(), now).second;
 }

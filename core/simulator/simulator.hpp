@@ -33,12 +33,13 @@ struct Prediction {
     int64_t ddr_bytes = 0;
     int64_t scratchpad_bytes = 0;  // The size of its group's tile buffers.
     bool on_application_core = false;
+    int units = 1;  // The compute units that share its tiles.
 
     bool is_transfer_bound() const { return transfer_cycles > compute_cycles; }
   };
   struct Event {
     int row = 0;
-    int lane = 0;  // 0 is the compute unit, 1 the application core, 2 + c DMA channel c.
+    int lane = 0;               // See lane_name().
     double begin = 0, end = 0;  // In cycles.
     int64_t bytes = 0;
   };
@@ -46,13 +47,23 @@ struct Prediction {
   double cycles = 0, latency_ms = 0;
   int64_t ddr_bytes = 0;
   int64_t ddr_bytes_min = 0;  // The least possible traffic: each input, output and constant, once.
+  // The bytes of all transfers, and those of them that the DMA engine's alignment left to the core.
+  int64_t moved_bytes = 0, unaligned_bytes = 0;
+  bool depends_on_data = false;  // A kernel starts transfers of its own.
   std::vector<Row> rows;
   std::vector<Event> timeline;  // Only if asked for.
 };
 
 // Walks the artifact's schedule without computing anything, unless a layer's transfers depend on
-// data: then it runs on inputs of zeros. To compare targets, schedule() the graph for each.
-Prediction simulate(const Artifact& artifact, const Registry& registry, bool with_timeline = false);
+// data: then it runs on `inputs`, or on zeros if there are none. To compare targets, schedule() the
+// graph for each.
+Prediction simulate(const Artifact& artifact, const Registry& registry, bool with_timeline = false,
+                    std::span<const Array> inputs = {});
+
+// Each compute unit has a lane for its work, one that only the first unit uses, for the application
+// core, and one for each of its DMA channels.
+inline int lanes_per_unit(const Target& target) { return 2 + target.dma.channels; }
+std::string lane_name(const Target& target, int lane);
 
 // Returns the prediction's timeline in Chrome's trace format.
 std::string chrome_trace(const Prediction& prediction, const Target& target);

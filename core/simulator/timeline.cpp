@@ -38,9 +38,9 @@ Timeline::Timeline(const BoundProgram& program, const Target& target, bool keeps
     : program_(program),
       target_(target),
       keeps_events_(keeps_events),
-      channel_free_(target.dma.channels),
-      bus_free_(target.memories.size()),
-      passes_begun_(program.steps().size()) {
+      units_(target.units, Unit{.passes_begun = std::vector<int>(program.steps().size())}),
+      channels_(target.channel_count()),
+      bus_free_(target.memories.size()) {
   prediction_.ddr_bytes_min = least_traffic(program);
   for (const BoundStep& bound : program.steps()) {
     prediction_.rows.push_back(
@@ -51,6 +51,7 @@ Timeline::Timeline(const BoundProgram& program, const Target& target, bool keeps
     for (const Stage& stage : groups[index].stages) {
       Prediction::Row& row = prediction_.rows[stage.step];
       row.group = index;
+      row.units = std::max(row.units, groups[index].workers);
       row.on_application_core = row.on_application_core || groups[index].on_application_core;
       if (!groups[index].on_application_core)
         row.scratchpad_bytes = std::max(row.scratchpad_bytes, groups[index].block_bytes);
@@ -58,60 +59,155 @@ Timeline::Timeline(const BoundProgram& program, const Target& target, bool keeps
   }
 }
 
-void Timeline::note(int lane, double begin, double end, int64_t bytes) {
+void Timeline::note(int step, int lane, double begin, double end, int64_t bytes) {
   if (!keeps_events_) return;
   // The descriptors of one transfer follow each other, and are shown as one.
   std::vector<Prediction::Event>& events = prediction_.timeline;
-  if (lane >= 2 && !events.empty() && events.back().lane == lane && events.back().row == step_ &&
+  if (bytes > 0 && !events.empty() && events.back().lane == lane && events.back().row == step &&
       events.back().end == begin) {
     events.back().end = end;
     events.back().bytes += bytes;
   } else {
-    events.push_back({step_, lane, begin, end, bytes});
+    events.push_back({step, lane, begin, end, bytes});
   }
 }
 
-double Timeline::start(int channel, const lamina_transfer& transfer, int far_level) {
-  const double begin = std::max(now_, channel_free_[channel]);
-  const double moving = bus_cycles(target_.memories[far_level], transfer);
-  const double end = std::max(begin + target_.dma.setup_cycles, bus_free_[far_level]) + moving;
-  channel_free_[channel] = bus_free_[far_level] = end;
-  Prediction::Row& row = prediction_.rows[step_];
-  row.transfer_cycles += target_.dma.setup_cycles + moving;
-  if (far_level == target_.external()) row.ddr_bytes += bytes_of(transfer);
-  note(2 + channel, begin, end, bytes_of(transfer));
-  return end;
+void Timeline::count_traffic(int64_t bytes, int far_level) {
+  prediction_.moved_bytes += bytes;
+  if (far_level == target_.external()) prediction_.rows[step_].ddr_bytes += bytes;
 }
 
-void Timeline::wait_until(double time) {
-  prediction_.rows[step_].cycles += std::max(time - now_, 0.0);
-  now_ = std::max(now_, time);
+void Timeline::start(int channel, int64_t ticket, const lamina_transfer& shape, int count,
+                     int far_level) {
+  const double each = bus_cycles(target_.memories[far_level], shape);
+  const double moving = count == 1 ? each : count * std::max(each, target_.dma.list_entry_cycles);
+  const int64_t bytes = count * bytes_of(shape);
+  // The units set their descriptors up side by side, but they share the bus.
+  prediction_.rows[step_].transfer_cycles += target_.dma.setup_cycles / workers_ + moving;
+  count_traffic(bytes, far_level);
+  add(channel / target_.dma.channels,
+      {Action::Kind::transfer, step_, moving, channel, far_level, ticket, bytes});
 }
 
-void Timeline::compute(const lamina_job& job) {
+void Timeline::wait(int channel, int64_t ticket) {
+  add(channel / target_.dma.channels,
+      {.kind = Action::Kind::wait, .step = step_, .channel = channel, .ticket = ticket});
+}
+
+void Timeline::copy(int unit, const lamina_transfer& transfer, int far_level) {
+  const double cycles = core_copy_cycles(target_, far_level, transfer);
+  prediction_.rows[step_].transfer_cycles += cycles / workers_;
+  prediction_.unaligned_bytes += bytes_of(transfer);
+  count_traffic(bytes_of(transfer), far_level);
+  add(unit, {Action::Kind::work, step_, cycles});
+}
+
+void Timeline::begin_job(const lamina_job& job) {
+  is_in_job_ = true;
+  first_of_job_ = units_[job.unit].actions.size();
+}
+
+void Timeline::end_job(const lamina_job& job) {
   const BoundStep& bound = program_.steps()[job.step];
   const int pass = job.tile->pass;
+  Unit& unit = units_[job.unit];
   double cycles =
       kernel_cycles(target_, bound.layer, bound.flow, pass,
                     Dims::of(job.tile->box.extent, job.tile->rank), job.on_application_core);
-  if (passes_begun_[job.step] <= pass) cycles += target_.unit.layer_cycles;
-  passes_begun_[job.step] = pass + 1;
+  if (unit.passes_begun[job.step] <= pass) cycles += target_.unit.layer_cycles;
+  unit.passes_begun[job.step] = pass + 1;
   Prediction::Row& row = prediction_.rows[job.step];
   ++row.tiles;
-  row.compute_cycles += cycles;
+  row.compute_cycles += cycles / workers_;
   if (job.on_application_core || target_.external() == 0) {
     for (const Access& access : bound.flow.passes[pass].accesses) {
       const Operand& operand = bound.flow.operands[access.operand];
       row.ddr_bytes += byte_count(operand.dtype, operand.shape);
     }
   }
-  note(job.on_application_core ? 1 : 0, now_, now_ + cycles, 0);
-  wait_until(now_ + cycles);
+
+  // A kernel is taken to do an equal part of its work after each of its waits. So one that starts
+  // its next transfer before it waits has that transfer overlap its work.
+  const auto first = unit.actions.begin() + static_cast<std::ptrdiff_t>(first_of_job_);
+  const std::vector<Action> own(first, unit.actions.end());
+  unit.actions.erase(first, unit.actions.end());
+  const auto waits = std::ranges::count(own, Action::Kind::wait, &Action::kind);
+  const Action work{.kind = Action::Kind::work,
+                    .step = job.step,
+                    .cycles = cycles / static_cast<double>(std::max<int64_t>(waits, 1)),
+                    .on_application_core = job.on_application_core};
+  for (const Action& action : own) {
+    unit.actions.push_back(action);
+    if (action.kind == Action::Kind::wait) unit.actions.push_back(work);
+  }
+  if (waits == 0) unit.actions.push_back(work);
+  is_in_job_ = false;
+  if (workers_ == 1) play();
+}
+
+void Timeline::fork(int workers) {
+  workers_ = workers;
+  for (Unit& unit : units_) unit.now = units_[0].now;
+}
+
+void Timeline::join() {
+  play();
+  workers_ = 1;
+  prediction_.rows[step_].cycles += target_.sync_cycles;
+  units_[0].now += target_.sync_cycles;
+}
+
+void Timeline::add(int unit, const Action& action) {
+  units_[unit].actions.push_back(action);
+  if (workers_ == 1 && !is_in_job_) play();
+}
+
+// The time that passes is shared out among the steps, by how much of the units' time each took.
+void Timeline::play() {
+  const double began = units_[0].now;
+  const auto turn = [](const Unit& unit) { return std::pair(unit.actions.empty(), unit.now); };
+  for (auto next = std::ranges::min_element(units_, {}, turn); !next->actions.empty();
+       next = std::ranges::min_element(units_, {}, turn)) {
+    play(static_cast<int>(next - units_.begin()), next->actions.front());
+    next->actions.pop_front();
+  }
+  double total = 0;
+  for (const Unit& unit : units_) units_[0].now = std::max(units_[0].now, unit.now);
+  for (const auto& [step, cycles] : spent_) total += cycles;
+  for (const auto& [step, cycles] : spent_)
+    prediction_.rows[step].cycles += cycles / total * (units_[0].now - began);
+  spent_.clear();
+}
+
+void Timeline::play(int index, const Action& action) {
+  Unit& unit = units_[index];
+  Channel& channel = channels_[action.channel];
+  const int first_lane = index * lanes_per_unit(target_);
+  double until = unit.now;
+  if (action.kind == Action::Kind::transfer) {
+    const double begin = std::max(unit.now, channel.free_at);
+    const double end =
+        std::max(begin + target_.dma.setup_cycles, bus_free_[action.level]) + action.cycles;
+    channel.free_at = bus_free_[action.level] = end;
+    channel.ends.emplace_back(action.ticket, end);
+    note(action.step, first_lane + 2 + action.channel % target_.dma.channels, begin, end,
+         action.bytes);
+  } else if (action.kind == Action::Kind::wait) {
+    for (auto& ends = channel.ends; !ends.empty() && ends.front().first <= action.ticket;
+         ends.pop_front()) {
+      until = std::max(until, ends.front().second);
+    }
+  } else {
+    until += action.cycles;
+    note(action.step, action.on_application_core ? 1 : first_lane, unit.now, until, 0);
+  }
+  if (until > unit.now) spent_[action.step] += until - unit.now;
+  unit.now = until;
 }
 
 Prediction Timeline::finish() && {
-  prediction_.cycles = now_;
-  prediction_.latency_ms = target_.milliseconds(now_);
+  prediction_.cycles = units_[0].now;
+  prediction_.latency_ms = target_.milliseconds(prediction_.cycles);
   // Steps that did not run get no row. They are the copies to raw outputs, which were not bound.
   std::vector<Prediction::Row> ran;
   std::vector<int> new_index;

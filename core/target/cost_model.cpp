@@ -63,4 +63,18 @@ double bus_cycles(const Target::Memory& memory, const lamina_transfer& transfer)
   return per_run * static_cast<double>(descriptor_count(transfer, 1));
 }
 
+double core_copy_cycles(const Target& target, int level, const lamina_transfer& transfer) {
+  return std::max(static_cast<double>(bytes_of(transfer)) / target.dma.unaligned_bytes_per_cycle,
+                  bus_cycles(target.memories[level], transfer));
+}
+
+double kernel_transfer_cycles(const Target& target, int level, const lamina_cost& cost) {
+  const auto boxes = static_cast<double>(cost.boxes);
+  const double setups =
+      std::max(static_cast<double>(cost.transfers), boxes / LAMINA_MAX_LIST_ENTRIES);
+  return setups * target.dma.setup_cycles +
+         std::max(boxes * target.dma.list_entry_cycles, static_cast<double>(cost.transfer_bytes) /
+                                                            target.memories[level].bytes_per_cycle);
+}
+
 }  // namespace lamina::core

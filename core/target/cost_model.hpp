@@ -16,4 +16,10 @@ double kernel_cycles(const Target& target, const Layer& layer, const Dataflow& f
 // Estimates moving a transfer's bytes to or from that memory, without the descriptors' set-up.
 double bus_cycles(const Target::Memory& memory, const lamina_transfer& transfer);
 
+// Estimates a core's copy of bytes that the DMA engine cannot move, to or from that memory.
+double core_copy_cycles(const Target& target, int level, const lamina_transfer& transfer);
+
+// Estimates the transfers that a kernel starts itself, to or from that memory, from its cost hook.
+double kernel_transfer_cycles(const Target& target, int level, const lamina_cost& cost);
+
 }  // namespace lamina::core

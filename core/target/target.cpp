@@ -9,6 +9,8 @@
 #include <set>
 
 #include "core/base/files.hpp"
+#include "core/base/words.hpp"
+#include "core/planning/bound_program.hpp"
 
 namespace lamina::core {
 namespace {
@@ -77,6 +79,20 @@ class Section {
     const std::optional<YAML::Node> found = find(key, is_required);
     if (found && !found->IsScalar()) complain(*found, name(key), "must be text");
     if (found) value = found->Scalar();
+  }
+
+  // Reads a list of names, which may also be written as one text with commas.
+  std::vector<std::string> names(const char* key) {
+    const std::optional<YAML::Node> found = find(key);
+    if (!found) return {};
+    std::vector<std::string> all = split(found->Scalar(), ", ");
+    bool are_names = !found->IsMap();
+    for (size_t i = 0; found->IsSequence() && i < found->size(); ++i) {
+      all.push_back((*found)[i].Scalar());
+      are_names = are_names && !all.back().empty();
+    }
+    if (!are_names || all.empty()) complain(*found, name(key), "must list at least one name");
+    return all;
   }
 
   // Reads the key "name". Names are printed within messages and tables, so they may not hold
@@ -171,7 +187,7 @@ void read_unit(Section& section, ComputeUnit& unit) {
 void read_memories(Section& file, Target& target) {
   const auto list = file.find("memories", true);
   if (!list) return;
-  if (!list->IsSequence() || list->size() == 0 || list->size() > 8) {
+  if (!list->IsSequence() || list->size() == 0 || list->size() > Target::most_memories) {
     return file.complain(*list, "memories", "must list from 1 to 8 memories, the nearest first");
   }
   for (const YAML::Node& entry : *list) {
@@ -182,6 +198,40 @@ void read_memories(Section& file, Target& target) {
     section.number("bytes_per_cycle", memory.bytes_per_cycle, 1e-6, 1e9, true);
     section.finish();
   }
+}
+
+void read_dma(Section& file, Target::Dma& dma) {
+  const auto found = file.find("dma");
+  if (!found) return;
+  Section section = file.child(*found, "dma");
+  section.number("channels", dma.channels, 1, 1024);
+  section.number("dimensions", dma.dimensions, 1, 16);
+  section.number("setup_cycles", dma.setup_cycles, 0, 1e9);
+  dma.list_entry_cycles = std::min(dma.list_entry_cycles, dma.setup_cycles);
+  section.number("list_entry_cycles", dma.list_entry_cycles, 0, 1e9);
+  section.number("alignment", dma.alignment, 1, alignment);
+  if (alignment % dma.alignment != 0)
+    section.complain(*found, "dma.alignment", "must be a power of two");
+  section.number("unaligned_bytes_per_cycle", dma.unaligned_bytes_per_cycle, 1e-6, 1e9);
+  section.finish();
+}
+
+void read_repertoire(Section& file, Target::Repertoire& runs) {
+  const auto found = file.find("runs");
+  if (!found) return;
+  Section section = file.child(*found, "runs");
+  runs.plugins = section.names("plugins");
+  runs.layers = section.names("layers");
+  for (const std::string& word : section.names("precisions")) {
+    const size_t before = runs.precisions.size();
+    for (const Precision precision : {Precision::int8, Precision::int16, Precision::f32}) {
+      if (normalized(word) == name_of(precision)) runs.precisions.push_back(precision);
+    }
+    if (runs.precisions.size() > before) continue;
+    section.complain(*found, "runs.precisions",
+                     "may have int8, int16 and f32, but not " + in_quotes(word));
+  }
+  section.finish();
 }
 
 void read_application_core(Section& file, Target& target) {
@@ -198,6 +248,31 @@ void read_application_core(Section& file, Target& target) {
 }
 
 }  // namespace
+
+bool names_operator(const std::string& word, const std::string& domain, const std::string& type) {
+  const std::string wanted = lower_case(word);
+  return wanted == lower_case(type) || wanted == lower_case(domain + "::" + type);
+}
+
+bool Target::accelerates(const Layer& layer, bool is_copy) const {
+  const Node& node = layer.node();
+  const auto is_its_plugin = [&](const std::string& word) {
+    return lower_case(word) == lower_case(layer.plugin().name);
+  };
+  const auto is_its_operator = [&](const std::string& word) {
+    return names_operator(word, node.domain, node.type);
+  };
+  const bool is_named = (runs.plugins.empty() && runs.layers.empty()) ||
+                        std::ranges::any_of(runs.plugins, is_its_plugin) ||
+                        std::ranges::any_of(runs.layers, is_its_operator);
+  // A copy has no arithmetic, and so no precision.
+  return is_named && (is_copy || runs.precisions.empty() ||
+                      std::ranges::count(runs.precisions, node.precision) > 0);
+}
+
+bool Target::accelerates(const BoundStep& step) const {
+  return accelerates(step.layer, step.step->is_copy);
+}
 
 Target parse_target(const std::string& source, const std::string& origin) {
   check(std::ssize(source) <= largest_file, "{} is larger than the {} that a target file may have",
@@ -216,13 +291,13 @@ Target parse_target(const std::string& source, const std::string& origin) {
   file.word("description", target.description, false);
   read_unit(file, target.unit);
   read_memories(file, target);
-  if (const auto found = file.find("dma")) {
-    Section dma = file.child(*found, "dma");
-    dma.number("channels", target.dma.channels, 1, 1024);
-    dma.number("dimensions", target.dma.dimensions, 1, 16);
-    dma.number("setup_cycles", target.dma.setup_cycles, 0, 1e9);
-    dma.finish();
-  }
+  file.number("units", target.units, 1, 64);
+  if (target.units > 1 && target.memories.size() == 1)
+    file.complain(root, "units",
+                  "needs two memories or more, since each unit has its own first one");
+  file.number("sync_cycles", target.sync_cycles, 0, 1e9);
+  read_dma(file, target.dma);
+  read_repertoire(file, target.runs);
   file.flag("symmetric_activations", target.symmetric_activations);
   file.flag("weight_bundles", target.weight_bundles);
   file.flag("cached", target.cached);

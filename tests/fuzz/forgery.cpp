@@ -90,7 +90,7 @@ class Forger {
   void change(Buffer& b) { one_of(b.offset, b.bytes, b.copies); }
   void change(Stage& s) { one_of(s.step, s.pass, s.buffers); }
   void change(Group& g) {
-    one_of(g.stages, g.tile, g.loops, g.block_offset, g.scratch, g.accumulators);
+    one_of(g.stages, g.tile, g.loops, g.block_offset, g.scratch, g.accumulators, g.workers);
   }
   void change(Storage& s) { one_of(s.index, s.bytes); }
   void change(Address& a) { one_of(a.memory, a.offset); }

@@ -53,6 +53,10 @@ class Grouping {
       // cost twice in a row, longer groups are not tried.
       for (int first = end - 1, failures = 0;
            first >= std::max(end - longest_group, 0) && failures < 2; --first) {
+        if (!is_accelerated(first)) {
+          if (first == end - 1) cost_before[end] = cost_before[first];
+          break;
+        }
         const std::optional<GroupGeometry> geometry = link(first, end);
         if (!geometry || !is_worth_linking(*geometry)) break;
         const std::optional<double> cost = assess(*geometry, first, nullptr);
@@ -70,7 +74,8 @@ class Grouping {
     for (int end = count; end > 0; end = start_before[end]) {
       Draft& draft =
           drafts.emplace_back(Draft{{stages_.begin() + start_before[end], stages_.begin() + end}});
-      assess(*link(start_before[end], end), start_before[end], &draft);
+      draft.is_untiled = !is_accelerated(start_before[end]);
+      if (!draft.is_untiled) assess(*link(start_before[end], end), start_before[end], &draft);
     }
     std::reverse(drafts.begin(), drafts.end());
     return drafts;
@@ -84,12 +89,15 @@ class Grouping {
     return static_cast<int64_t>(
         static_cast<double>(usable_bytes(objective_.target.memories[level])) * part);
   }
+  bool is_accelerated(int time) const {
+    return objective_.target.accelerates(program_.steps()[stages_[time].step]);
+  }
   std::optional<GroupGeometry> link(int first, int end) const {
     return GroupGeometry::link(program_, {stages_.begin() + first, stages_.begin() + end});
   }
   bool is_worth_linking(const GroupGeometry& geometry) const {
     const int intermediate = geometry.stages()[0].intermediate;
-    return intermediate < 0 ||
+    return intermediate < 0 || objective_.target.first_shared() > 0 ||
            bytes_of(geometry.slots()[intermediate].place->storage) > share(0, least_intermediate);
   }
 
@@ -113,7 +121,7 @@ class Grouping {
   // in it how little memory the group needs for nearly the same cost.
   std::optional<double> assess(const GroupGeometry& geometry, int first, Draft* draft) const {
     const std::vector<int> storages = whole_tensors(geometry, first);
-    for (const int nearest : {0, 1}) {
+    for (int nearest = objective_.target.first_shared(); nearest < 2; ++nearest) {
       std::vector<int> levels(geometry.slots().size(), objective_.target.external()), residents;
       int64_t room = share(0, 1);
       auto next = storages.begin();

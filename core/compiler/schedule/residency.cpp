@@ -79,7 +79,8 @@ std::vector<std::vector<Allocation>> choose_residents(const BoundProgram& progra
     return std::tuple(has(allocation, is_expected),
                       accesses / (allocation.last - allocation.first + 1), allocation.bytes);
   };
-  for (int level = 0; level < target.external(); ++level) {
+  if (target.first_shared() > 0) reserved.assign(reserved.size(), 0);
+  for (int level = target.first_shared(); level < target.external(); ++level) {
     std::stable_sort(candidates.begin(), candidates.end(),
                      [&](const Allocation& a, const Allocation& b) { return value(a) > value(b); });
     residents[level] = fill(candidates, reserved, usable_bytes(target.memories[level]));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/artifact/plugin_versions.hpp"
+#include "core/base/words.hpp"
 #include "core/compiler/schedule/lower.hpp"
 #include "core/compiler/schedule/residency.hpp"
 #include "core/target/cost_model.hpp"
@@ -29,11 +30,14 @@ int64_t fixed_bytes(const Artifact& artifact) {
 }
 
 double untiled_cycles(const Target& target, const Layer& layer, const Dataflow& flow) {
+  const bool on_application_core = target.application_core && !target.accelerates(layer);
   double cycles = 0;
   for (int pass = 0; pass < std::ssize(flow.passes); ++pass) {
     if (!has_work(flow.passes[pass], flow.passes[pass].extent)) continue;
-    cycles += target.unit.layer_cycles +
-              kernel_cycles(target, layer, flow, pass, flow.passes[pass].extent);
+    cycles +=
+        target.unit.layer_cycles +
+        kernel_cycles(target, layer, flow, pass, flow.passes[pass].extent, on_application_core) /
+            (on_application_core ? 1 : target.units);
   }
   return cycles;
 }
@@ -79,6 +83,29 @@ std::string explain_misfit(const GroupGeometry& geometry, const Objective& objec
                      target.memories[0].size, remedy);
 }
 
+// A misspelt name in `runs` would move layers to the application core without a word.
+void warn_of_unknown_names(const Target& target, const Registry& registry,
+                           std::vector<std::string>& warnings) {
+  const auto expect = [&](const std::vector<std::string>& words, const char* kind,
+                          const auto& is_named) {
+    for (const std::string& word : words) {
+      const auto has_it = [&](const auto& plugin) { return is_named(word, *plugin); };
+      if (std::ranges::any_of(registry.plugins(), has_it)) continue;
+      warnings.push_back(fmt::format(
+          "{} runs the {} {}, which is not loaded: check the spelling and the plugin path",
+          target.name, kind, in_quotes(word)));
+    }
+  };
+  expect(target.runs.plugins, "plugin", [](const std::string& word, const Plugin& plugin) {
+    return lower_case(word) == lower_case(plugin.name);
+  });
+  expect(target.runs.layers, "layer", [](const std::string& word, const Plugin& plugin) {
+    return std::ranges::any_of(plugin.layers, [&](const LayerType& type) {
+      return names_operator(word, type.layer.domain, type.layer.type);
+    });
+  });
+}
+
 // Takes the next remedy for a group that did not fit. It first gets all of the nearest memory, then
 // it is split into single stages, and at last a stage runs untiled on the application core.
 void relax(const Draft& draft, int64_t capacity, std::vector<Draft>& into) {
@@ -110,7 +137,9 @@ std::optional<Plan> try_plan(const BoundProgram& program, std::vector<Draft>& dr
 
   Plan plan{.addresses = std::vector<Address>(levels.size()),
             .dma_channels = target.dma.channels,
-            .dma_dimensions = target.dma.dimensions};
+            .dma_dimensions = target.dma.dimensions,
+            .dma_alignment = target.dma.alignment,
+            .units = target.units};
   const int64_t capacity = usable_bytes(target.memories[0]);
   std::vector<Draft> next_drafts;
   std::vector<Allocation> near_blocks;
@@ -120,7 +149,8 @@ std::optional<Plan> try_plan(const BoundProgram& program, std::vector<Draft>& dr
       Tiler tiler(geometry);
       Group& group = plan.groups.emplace_back(
           tiler.lay_out(tiler.whole(), std::vector<bool>(geometry.slots().size()), false));
-      group.on_application_core = target.external() > 0;
+      group.on_application_core =
+          target.external() > 0 || !target.accelerates(*geometry.stages()[0].bound);
       residents.back().push_back({time, time, group.block_bytes});
       next_drafts.push_back(drafts[time]);
       continue;
@@ -177,6 +207,7 @@ Artifact schedule(Graph graph, const Registry& registry, const Target& target,
   std::optional<Plan> plan;
   while (!plan) plan = try_plan(program, drafts, objective);
 
+  if (warnings != nullptr) warn_of_unknown_names(target, registry, *warnings);
   std::vector<std::string> problems;
   const MemoryUse& external = plan->memories.back();
   int last_reported = -1;
@@ -185,6 +216,15 @@ Artifact schedule(Graph graph, const Registry& registry, const Target& target,
         (target.cached && target.application_core))
       continue;
     last_reported = group.stages[0].step;
+    if (const BoundStep& bound = program.steps()[last_reported]; !target.accelerates(bound)) {
+      if (target.application_core) continue;
+      const Node& node = bound.layer.node();
+      problems.push_back(fmt::format(
+          "{}, in {} from the plugin {}, is not among what {} `runs`, and there is no application "
+          "core to run it instead",
+          node.describe(), node.precision, in_quotes(bound.layer.plugin().name), target.name));
+      continue;
+    }
     const std::string misfit =
         explain_misfit(*GroupGeometry::link(program, stage_ids(group)), objective);
     if (!target.application_core) {

@@ -8,7 +8,8 @@
 // The phases depend on each other in a circle, since tiles and whole tensors compete for the
 // nearest memory. So grouping works from a guess at the residency. If a group then does not fit, it
 // is given more room, split up, or at last moved to the application core, and the last two phases
-// run again.
+// run again. A layer that the target's compute units do not run is on the application core from the
+// start.
 //
 // The scheduler knows layers only by their hooks, and keeps the graph's order of nodes. Its result
 // depends on the graph, the plugins and the target, and not on the machine that compiles. It ranks

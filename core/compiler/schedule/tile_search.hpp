@@ -16,7 +16,8 @@ struct Objective {
   double cycles_per_external_byte = 0;
 };
 
-// Finds the tile, the order of loops and the buffering of one group.
+// Finds the tile, the order of loops and the buffering of one group, and how the compute units
+// share it.
 class TileSearch {
  public:
   struct Choice {
@@ -40,11 +41,36 @@ class TileSearch {
     double cost = 0;
     Dims loops;
   };
+  // One transfer of a slot's mean region, or all the transfers that one call of a kernel starts.
+  struct Move {
+    const Footprint* footprint;
+    int level;
+    double cycles, bus_cycles, bytes;
+    bool is_load;
+  };
+  // Work that a compute unit does each time that a box or a region changes.
+  struct Work {
+    const Footprint* footprint;
+    double cycles;
+  };
+  struct Sharing {
+    int workers = 1;
+    bool merges = false;
+    double busiest = 1;  // The share of the tiles that the group's latency is made of.
+  };
+
+  Sharing sharing_of(const Tiling& tiling) const;
+  Move move_of(int slot, const Footprint& region) const;
+  void add_kernel_transfers(int stage, const Footprint& box, std::vector<Work>& work,
+                            std::vector<Move>& moves) const;
+  void add_unaligned_copies(const Tiling& tiling, std::vector<Work>& work) const;
+  Group lay_out(const Tiling& tiling, bool double_buffered) const;
   const Option& evaluate(const Dims& tile, bool double_buffered);
   std::array<Option, 2> price(const Dims& tile);
   Group group_for(const Dims& tile, bool double_buffered);
 
   std::optional<Dims> resized(Dims tile, int axis, double factor) const;
+  std::optional<Dims> with_extent(Dims tile, int axis, int64_t extent) const;
   std::optional<Dims> shrink_to_fit(Dims tile, int64_t bytes, bool double_buffered,
                                     int spared_axis = -1);
   Dims improve(Dims tile, int64_t bytes, bool double_buffered, Effort effort);

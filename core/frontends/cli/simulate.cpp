@@ -17,6 +17,16 @@ const FileKind timeline_file{"a timeline", [](const std::string&, std::string_vi
                                return head.starts_with("{\"traceEvents\": [");
                              }};
 
+void print_sample(const Simulation& simulation, bool has_inputs) {
+  if (!simulation.prediction.depends_on_data) return;
+  if (has_inputs) {
+    print("some transfers depend on data: these are those of the slowest sample, {}",
+          in_quotes(simulation.sample));
+  } else {
+    print("some transfers depend on data, and were counted on zeros: give real input with -i");
+  }
+}
+
 void print_one(const Simulation& simulation) {
   const Prediction& prediction = simulation.prediction;
   std::vector<Row> rows;
@@ -32,6 +42,10 @@ void print_one(const Simulation& simulation) {
         fixed(prediction.latency_ms, 3), fixed(prediction.cycles, 0));
   print("external traffic: {}; inputs, outputs and constants are {}",
         byte_size(prediction.ddr_bytes), byte_size(prediction.ddr_bytes_min));
+  if (prediction.unaligned_bytes > 0) {
+    print("not aligned for DMA, and so copied by the core: {} of {}",
+          byte_size(prediction.unaligned_bytes), byte_size(prediction.moved_bytes));
+  }
   print_memory(simulation.memory);
 }
 
@@ -81,10 +95,11 @@ void do_simulate(const CLI::App& command) {
     targets.emplace_back(find_target(name));
   if (targets.empty()) targets.emplace_back();
 
+  const std::vector<Source> inputs = Source::parse(command["--input"]->results());
   std::vector<Simulation> simulations;
   for (const std::optional<Target>& target : targets) {
     simulations.push_back(
-        simulate_on(artifact, target, registry, with_timeline, console_feedback()));
+        simulate_on(artifact, target, registry, with_timeline, inputs, console_feedback()));
   }
   const Simulation& first = simulations[0];
   if (with_timeline)
@@ -97,6 +112,7 @@ void do_simulate(const CLI::App& command) {
   } else {
     print_side_by_side(artifact.graph, simulations);
   }
+  if (!wants_json(command)) print_sample(first, !inputs.empty());
 }
 
 }  // namespace
@@ -107,10 +123,14 @@ void add_simulate_command(CLI::App& program) {
   command->footer(
       "Example:\n"
       "  lamina simulate net.lam --target tda4vm am62a\n"
-      "  lamina simulate net.lam --timeline trace.json");
+      "  lamina simulate net.lam -i frames.npy --timeline trace.json");
   command->add_option("ARTIFACT", "A .lam file")->required();
   command->add_option("--target", "By default, the artifact's own. Several: side by side")
       ->option_text("NAME|FILE.yaml ...")
+      ->take_all()
+      ->allow_extra_args();
+  command->add_option("-i,--input", "Samples on which to count the transfers that depend on data")
+      ->option_text("[NAME=]PATH ...")
       ->take_all()
       ->allow_extra_args();
   command->add_option("--timeline", "Write computing and transfers in Chrome's trace format")

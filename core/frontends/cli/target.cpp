@@ -22,11 +22,11 @@ void list_targets(const CLI::App& command) {
     std::vector<std::string> memories;
     for (const Target::Memory& memory : target.memories) memories.push_back(byte_size(memory.size));
     rows.push_back(
-        {target.name, fmt::format("{:g}", target.unit.clock_mhz),
+        {target.name, fmt::format("{}", target.units), fmt::format("{:g}", target.unit.clock_mhz),
          fmt::format("{:g}", target.unit.macs_per_cycle[static_cast<size_t>(Precision::int8)]),
          joined(memories), target.description});
   }
-  print_table({"target", ">MHz", ">int8 MACs/cycle", "memories", ""}, rows);
+  print_table({"target", ">units", ">MHz", ">int8 MACs/cycle", "memories", ""}, rows);
 }
 
 void show_target(const CLI::App& command) {

@@ -124,6 +124,10 @@ lamina_status lamina_context_create(const lamina_model* model, int32_t threads,
   });
 }
 
+const char* lamina_model_target(const lamina_model* model) {
+  return model == nullptr ? "" : model->model->artifact().target_name.c_str();
+}
+
 lamina_status lamina_context_create_on_port(const lamina_model* model, const lamina_port* port,
                                             lamina_context** context) {
   return guarded([&] {

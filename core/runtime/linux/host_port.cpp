@@ -1,5 +1,7 @@
 #include "core/runtime/linux/host_port.hpp"
 
+#include <span>
+
 #include "core/planning/transfer.hpp"
 
 namespace lamina::core {
@@ -12,6 +14,18 @@ lamina_port HostPort::port() {
   port.start = [](void*, int32_t, const lamina_transfer* transfer, int64_t* ticket,
                   lamina_error*) -> lamina_status {
     perform(*transfer);
+    *ticket = 0;
+    return LAMINA_OK;
+  };
+  port.start_list = [](void*, int32_t, const lamina_transfer* shape,
+                       const lamina_list_entry* entries, int32_t count, int64_t* ticket,
+                       lamina_error*) -> lamina_status {
+    lamina_transfer each = *shape;
+    for (const lamina_list_entry& entry : std::span(entries, count)) {
+      each.source = entry.source;
+      each.destination = entry.destination;
+      perform(each);
+    }
     *ticket = 0;
     return LAMINA_OK;
   };

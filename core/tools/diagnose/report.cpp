@@ -158,7 +158,7 @@ Report gather_report(const Artifact& artifact, const Artifact* against,
   if (other) add_distributions(compared, *other, sources, feedback);
   add_distributions(alone, runner, sources, feedback);
 
-  report.simulation = simulate_on(artifact, {}, registry, true, feedback);
+  report.simulation = simulate_on(artifact, {}, registry, true, inputs, feedback);
   for (const Prediction::Row& row : report.simulation.prediction.rows) {
     if (row.node < 0) continue;
     report.layers[row.node].target_ms += report.simulation.target.milliseconds(row.cycles);

@@ -76,6 +76,13 @@ Json timeline_json(const Simulation& simulation) {
   });
 }
 
+Json lanes_json(const Target& target) {
+  Json names = Json::array();
+  for (int lane = 0; lane < target.units * lanes_per_unit(target); ++lane)
+    names.push_back(lane == 1 ? "app. core" : lane_name(target, lane));
+  return names;
+}
+
 // Escapes every "<", so that no name can end the script element, and removes the indentation.
 std::string for_script(const std::string& json) {
   std::string safe;
@@ -107,6 +114,7 @@ std::string report_page(const Report& report, const std::string& title) {
                          {"outputs", json_array(report.outputs, output_json)},
                          {"memories", to_json(simulation.memory)},
                          {"blocks", json_array(report.blocks, block_json)},
+                         {"lanes", lanes_json(simulation.target)},
                          {"timeline", timeline_json(simulation)}};
   constexpr std::string_view marker = "REPORT_DATA";
   std::string page = report_template;

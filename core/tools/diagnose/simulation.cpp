@@ -29,13 +29,34 @@ Json unit_rates(const ComputeUnit& unit) {
   return rates;
 }
 
+Simulation simulate_slowest(const Artifact& artifact, const Target& target,
+                            const Registry& registry, bool with_timeline,
+                            const std::vector<Source>& inputs, const Feedback& feedback) {
+  Simulation slowest{target, {}, artifact.program.plan.memories};
+  if (inputs.empty()) {
+    slowest.prediction = simulate(artifact, registry, with_timeline);
+    if (slowest.prediction.depends_on_data) slowest.sample = "zeros";
+    return slowest;
+  }
+  const SampleSet samples(input_specs(artifact.graph), inputs, feedback);
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    Prediction prediction = simulate(artifact, registry, with_timeline, samples.read(i));
+    if (i > 0 && prediction.cycles <= slowest.prediction.cycles) continue;
+    slowest.prediction = std::move(prediction);
+    if (!slowest.prediction.depends_on_data) break;
+    slowest.sample = samples.name(i);
+  }
+  return slowest;
+}
+
 }  // namespace
 
 Simulation simulate_on(const Artifact& artifact, const std::optional<Target>& target,
-                       const Registry& registry, bool with_timeline, const Feedback& feedback) {
+                       const Registry& registry, bool with_timeline,
+                       const std::vector<Source>& inputs, const Feedback& feedback) {
   if (!target || target->text == artifact.target_text) {
-    return {parse_target(artifact.target_text, "the artifact's target"),
-            simulate(artifact, registry, with_timeline), artifact.program.plan.memories};
+    return simulate_slowest(artifact, parse_target(artifact.target_text, "the artifact's target"),
+                            registry, with_timeline, inputs, feedback);
   }
   for (const Node& node : artifact.graph.nodes) load_layer(artifact.graph, node, registry);
   std::vector<std::string> warnings;
@@ -46,7 +67,7 @@ Simulation simulate_on(const Artifact& artifact, const std::optional<Target>& ta
   }
   for (const std::string& warning : warnings)
     feedback.warn(fmt::format("{}: {}", target->name, warning));
-  return {*target, simulate(planned, registry, with_timeline), planned.program.plan.memories};
+  return simulate_slowest(planned, *target, registry, with_timeline, inputs, feedback);
 }
 
 const char* limit_of(const Prediction::Row& row) {
@@ -62,6 +83,7 @@ Json to_json(const Simulation& simulation) {
                 {"op", row.op},
                 {"group", row.group},
                 {"tiles", row.tiles},
+                {"units", row.units},
                 {"cycles", row.cycles},
                 {"latency_ms", simulation.target.milliseconds(row.cycles)},
                 {"compute_cycles", row.compute_cycles},
@@ -76,6 +98,9 @@ Json to_json(const Simulation& simulation) {
               {"cycles", prediction.cycles},
               {"ddr_bytes", prediction.ddr_bytes},
               {"ddr_bytes_min", prediction.ddr_bytes_min},
+              {"moved_bytes", prediction.moved_bytes},
+              {"unaligned_bytes", prediction.unaligned_bytes},
+              {"sample", prediction.depends_on_data ? Json(simulation.sample) : Json()},
               {"memory", to_json(simulation.memory)},
               {"layers", json_array(prediction.rows, layer)}};
 }
@@ -89,11 +114,19 @@ Json to_json(const Target& target) {
   return Json{{"name", target.name},
               {"description", target.description},
               {"clock_mhz", target.unit.clock_mhz},
+              {"units", target.units},
               {"macs_per_cycle", unit_rates(target.unit)},
               {"memories", json_array(target.memories, memory)},
               {"dma", Json{{"channels", target.dma.channels},
                            {"dimensions", target.dma.dimensions},
-                           {"setup_cycles", target.dma.setup_cycles}}},
+                           {"setup_cycles", target.dma.setup_cycles},
+                           {"list_entry_cycles", target.dma.list_entry_cycles},
+                           {"alignment", target.dma.alignment}}},
+              {"runs", Json{{"plugins", target.runs.plugins},
+                            {"layers", target.runs.layers},
+                            {"precisions",
+                             json_array(target.runs.precisions,
+                                        [](Precision each) { return Json(name_of(each)); })}}},
               {"symmetric_activations", target.symmetric_activations},
               {"has_application_core", target.application_core.has_value()},
               {"assumed", target.assumed}};

@@ -216,7 +216,8 @@ class ImportTranslator {
   void translate_device() {
     constexpr std::pair<const char*, const char*> targets[] = {
         {"tda4vm", "tda4vm"}, {"j721e", "tda4vm"}, {"am68pa", "tda4vm"}, {"am68a", "am68a"},
-        {"j721s2", "am68a"},  {"am62a", "am62a"},  {"am57", "am57x-eve"}};
+        {"j721s2", "am68a"},  {"am62a", "am62a"},  {"am67a", "am67a"},   {"j722s", "am67a"},
+        {"am69a", "am69a"},   {"j784s4", "am69a"}, {"am57", "am57x-eve"}};
     const std::string device = file_.word("deviceName");
     if (device == "0") return set("target", "tda4vm");
     if (device == "-1") return;  // TIDL's default.

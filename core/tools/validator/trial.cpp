@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "core/registry/layout.hpp"
-#include "core/registry/sized.hpp"
 #include "core/registry/tile_frame.hpp"
 #include "core/tools/validator/isolation.hpp"
+#include "core/tools/validator/late_dma.hpp"
 #include "core/tools/validator/tile_memory.hpp"
 
 namespace lamina::core::validator {
@@ -145,8 +145,7 @@ class Run {
   void run_slices(const std::vector<Box>& slices) {
     const int64_t count = std::ssize(slices);
     const int64_t bytes = count == 1 ? 0 : pass().accumulator_bytes(slices[0].extent);
-    const bool merges = trial_.has(stress_merge) && pass().merge != LAMINA_MERGE_NEVER &&
-                        count >= 3 && bytes > 0 && !has_sequential_axis();
+    const bool merges = trial_.has(stress_merge) && pass().can_merge() && count >= 3 && bytes > 0;
     const int64_t second_run = merges ? 1 + random_.below(count - 2) : count;
     Array carried = filled(DType::u8, {bytes}, stress_accumulators);
     Array set_aside = copy_of(carried);
@@ -161,8 +160,10 @@ class Run {
     }
   }
 
-  // Whether this slice is the last one that accesses its part of the operand.
+  // Whether this slice is the last one that accesses its part of the operand. Every slice's stores
+  // are final.
   bool is_final(const Access& access, const Box& box) const {
+    if (access.mode == LAMINA_ACCESS_STORE) return true;
     for (int axis = 0; axis < box.extent.size(); ++axis) {
       if (!pass().is_parallel(axis) && !access.follows(axis) &&
           box.end(axis) < pass().extent[axis]) {
@@ -199,6 +200,9 @@ class Run {
     tile.first = tile.first || restarts;
     tile.real_extent = &real_extent_;
 
+    LateDma dma(pass().accesses.size(), poison_);
+    if (trial_.has(stress_late_dma)) frame_.set_dma(dma);
+
     struct Written {
       int operand;
       Region region;
@@ -221,7 +225,8 @@ class Run {
         if (may_write) memory.allow_writes(placed, region);
         if (writes && is_final(access, box)) written.push_back({access.operand, region, placed});
         std::byte* data = region.extent.product() == 0 ? placed.first : placed.at(region.begin);
-        if (access.mode == LAMINA_ACCESS_FETCH && trial_.has(stress_late_dma)) data = nullptr;
+        dma.locate(&access - pass().accesses.data(), data);
+        if (access.is_moved_by_kernel() && trial_.has(stress_late_dma)) data = nullptr;
         frame_.bind(access, region, data, placed.strides);
       }
     }
@@ -236,20 +241,13 @@ class Run {
       tile.accumulators = place_bytes(memory, "the accumulators", carried.count(), alignment).first;
       std::memcpy(tile.accumulators, carried.data.data(), carried.count());
     }
-    const lamina_dma dma{sizeof dma, this, start_fetch, wait_for_fetch};
-    if (trial_.has(stress_late_dma)) tile.dma = &dma;
 
     memory.run([&] {
       call_kernel(written.empty() ? std::span<std::byte>()
                                   : memory.surroundings(written[0].placed.slot));
     });
 
-    if (waited_ < fetches_.size()) {
-      throw Fault{"kernel", "it returns without having waited for all of its fetches",
-                  "wait for the last ticket before returning"};
-    }
-    fetches_.clear();
-    waited_ = 0;
+    dma.finish();
     for (const Written& out : written) out.placed.store(out.region, tensors_[out.operand]);
     if (carried.count() > 0) std::memcpy(carried.data.data(), tile.accumulators, carried.count());
   }
@@ -281,45 +279,6 @@ class Run {
     Run(other, layer_, {}).run();
   }
 
-  void transfer(const lamina_fetch& fetch, bool is_complete) const {
-    const auto is_source = [&](const Operand& operand) {
-      return operand.kind == Kind::input && operand.index == fetch.input;
-    };
-    const auto source = std::find_if(flow_.operands.begin(), flow_.operands.end(), is_source);
-    const int rank = source->shape.size();
-    const Placed destination{
-        0,
-        {Dims::of(fetch.region.begin, rank), Dims::of(fetch.region.extent, rank)},
-        Dims::of(fetch.stride, rank),
-        size_of(source->dtype),
-        static_cast<std::byte*>(fetch.destination)};
-    is_complete ? destination.load(tensors_[source - flow_.operands.begin()])
-                : destination.fill(poison_);
-  }
-
-  static lamina_status start_fetch(void* context, const lamina_fetch* request, int64_t* ticket,
-                                   lamina_error* error) {
-    Run& run = *static_cast<Run*>(context);
-    const lamina_fetch fetch = read_sized(request);
-    try {
-      run.frame_.check_fetch(fetch);
-    } catch (const Error& refusal) {
-      std::snprintf(error->text, sizeof error->text, "%s", refusal.what());
-      return LAMINA_FAILED;
-    }
-    run.transfer(fetch, false);
-    run.fetches_.push_back(fetch);
-    *ticket = std::ssize(run.fetches_);
-    return LAMINA_OK;
-  }
-
-  static void wait_for_fetch(void* context, int64_t ticket) {
-    Run& run = *static_cast<Run*>(context);
-    while (static_cast<int64_t>(run.waited_) < std::min(ticket, std::ssize(run.fetches_))) {
-      run.transfer(run.fetches_[run.waited_++], true);
-    }
-  }
-
   const Specimen& specimen_;
   const Layer& layer_;
   Trial trial_;
@@ -335,8 +294,6 @@ class Run {
   int index_ = 0;  // The index of the current pass.
   std::vector<lamina_tile_buffer> scratch_;
   TileFrame frame_;
-  std::vector<lamina_fetch> fetches_;
-  size_t waited_ = 0;
 };
 
 }  // namespace

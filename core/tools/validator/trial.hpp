@@ -18,7 +18,7 @@ enum Stress : unsigned {
   stress_accumulators = 1 << 7,  // The accumulators start as poison.
   stress_outputs = 1 << 8,       // The outputs start as poison.
   stress_in_place = 1 << 9,
-  stress_late_dma = 1 << 10,  // A fetch happens only when it is waited for.
+  stress_late_dma = 1 << 10,  // A transfer happens only when it is waited for.
   stress_rival = 1 << 11,     // Another thread runs the layer in the middle of a tile.
   stress_heap = 1 << 12       // The heap is watched.
 };

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "lamina/abi/kernel.h"
+#include "lamina/dma.hpp"
 #include "lamina/refusal.hpp"
 #include "lamina/view.hpp"
 
@@ -92,9 +93,23 @@ class Tile {
   int64_t fetch(int input, const Dims& begin, const Dims& extent, void* destination) const {
     return fetch(input, begin, extent, destination, dense_strides(extent));
   }
+  // These start copying boxes between an operand and scratch, and return one ticket for all.
+  int64_t fetch(DmaOperand from, const Boxes& boxes, void* destination) const {
+    return start(tile_->dma->fetch_list, boxes.abi(from, destination));
+  }
+  int64_t store(DmaOperand to, const Boxes& boxes, const void* source) const {
+    return start(tile_->dma->store_list, boxes.abi(to, source));
+  }
   void wait(int64_t ticket) const { tile_->dma->wait(tile_->dma->context, ticket); }
 
  private:
+  int64_t start(decltype(lamina_dma::fetch_list) function, const lamina_box_list& list) const {
+    int64_t ticket = 0;
+    lamina_error error;
+    require(function(tile_->dma->context, &list, &ticket, &error) == LAMINA_OK, error.text);
+    return ticket;
+  }
+
   static const lamina_view* at(const lamina_view* const* views, int count, int index) {
     return index < count ? views[index] : nullptr;
   }

@@ -4,3 +4,7 @@ target_include_directories(runtime_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/co
 
 add_executable(eight_contexts eight_contexts.cpp)
 target_link_libraries(eight_contexts PRIVATE lamina_runtime_shared)
+
+lamina_add_plugin(transfers_plugin transfers_plugin.cpp)
+target_compile_options(transfers_plugin PRIVATE -O0)
+set_target_properties(transfers_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-plugins)

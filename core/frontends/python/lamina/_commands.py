@@ -71,6 +71,7 @@ def simulate(
     model: Model | Artifact,
     target: PathLike | None = None,
     *,
+    inputs: Data | None = None,
     plugin_path: PluginPath | None = None,
 ) -> dict[str, Any]: ...
 @overload
@@ -78,20 +79,26 @@ def simulate(
     model: Model | Artifact,
     target: list[Any] | tuple[PathLike, ...],
     *,
+    inputs: Data | None = None,
     plugin_path: PluginPath | None = None,
 ) -> list[dict[str, Any]]: ...
 def simulate(
     model: Model | Artifact,
     target: PathLike | Iterable[PathLike] | None = None,
     *,
+    inputs: Data | None = None,
     plugin_path: PluginPath | None = None,
 ) -> dict[str, Any] | list[dict[str, Any]]:
-    """Estimates latency and traffic on the model's own target, on another, or on a list of them."""
+    """Estimates latency and traffic on the model's own target, on another, or on a list of them.
+
+    Transfers that depend on data are counted on the slowest sample of `inputs`, or else on zeros.
+    """
     native = _opened(model, plugin_path)
+    samples = sources(inputs, "inputs")
 
     def on(name: PathLike | None) -> dict[str, Any]:
         words = None if name is None else path_text(name)
-        return perform(partial(_native.simulate, native, words), progress=False)
+        return perform(partial(_native.simulate, native, words, samples), progress=False)
 
     if target is None or isinstance(target, str | os.PathLike):
         return on(target)

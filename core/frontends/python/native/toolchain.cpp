@@ -68,12 +68,13 @@ nb::object inspect_file(nb::handle request, const Registry& registry) {
 }
 
 nb::object simulate_model(const ContextPool& pool, const std::optional<std::string>& name,
-                          nb::handle listener) {
+                          const nb::list& inputs, nb::handle listener) {
+  const std::vector<Source> sources = to_sources(inputs);
   return to_python(without_gil([&] {
     const Model& model = pool.model();
     const auto target = name ? std::optional(find_target(*name)) : std::nullopt;
-    return to_json(
-        simulate_on(model.artifact(), target, model.registry(), false, to_feedback(listener)));
+    return to_json(simulate_on(model.artifact(), target, model.registry(), false, sources,
+                               to_feedback(listener)));
   }));
 }
 
@@ -128,7 +129,7 @@ void bind_toolchain(nb::module_& module) {
       .def("list_passes",
            [](const Registry& registry) { return to_python(to_json(list_passes(registry))); })
       .def("inspect", inspect_file)
-      .def("simulate", simulate_model, required, or_none, required)
+      .def("simulate", simulate_model, required, or_none, required, required)
       .def("evaluate", evaluate_model, required, required, required, or_none, or_none, required,
            required)
       .def("read_labels", read_labels)

@@ -68,14 +68,14 @@ function drawMemory() {
 function drawTimeline() {
   const zoom = 2 ** byId("zoom").value;
   const lanes = [...new Set(report.timeline.map(([lane]) => lane))].sort((a, b) => a - b);
-  const laneName = (lane) => ["compute", "app. core"][lane] ?? `DMA ${lane - 2}`;
+  const laneName = (lane) => report.lanes[lane];
   const width = (byId("timeline").clientWidth || chartWidth) * zoom;
   const x = (ms) => gutter + (ms / (report.latency || 1)) * (width - gutter);
   const y = (lane) => 20 + lanes.indexOf(lane) * 22;
   const tickCount = Math.round(8 * zoom);
   const ticks = Array.from({ length: tickCount }, (_, i) => (report.latency * i) / tickCount);
   const events = report.timeline.map(([lane, layer, begin, end, moved]) => pickable(
-    rect(`${lane < 2 ? "total" : "tiles"} ${layer % 2 ? "alternate" : ""}`, x(begin), y(lane),
+    rect(`${moved ? "tiles" : "total"} ${layer % 2 ? "alternate" : ""}`, x(begin), y(lane),
       Math.max(x(end) - x(begin), 0.8), 18),
     layer, `${short(end - begin)} ms` + (moved ? `, ${bytes(moved)}` : "")));
   byId("timeline").replaceChildren(svg("svg", { width, height: 24 + lanes.length * 22 },

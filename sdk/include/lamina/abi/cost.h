@@ -14,6 +14,9 @@ typedef struct lamina_cost {
    * times. The shape tells how well the work fills a matrix unit: a depthwise layer has many
    * products of one column each. */
   int64_t products, rows, depth, columns;
+  /* The transfers that the kernel starts itself, for typical data: how many it starts, how many
+   * boxes they have in all, and how many bytes. A list counts as one transfer. */
+  int64_t transfers, boxes, transfer_bytes;
 } lamina_cost;
 
 typedef struct lamina_cost_hooks {

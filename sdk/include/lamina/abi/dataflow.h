@@ -63,9 +63,17 @@ typedef int32_t lamina_access_mode;
 enum {
   LAMINA_ACCESS_READ = 0,  /* Inputs, and kept buffers that an earlier pass wrote. */
   LAMINA_ACCESS_WRITE = 1, /* Outputs and kept buffers, each in exactly one pass. */
-  /* An input that stays in external memory; see dma.h. Its view is the whole tensor, with `data`
-   * NULL unless the kernel can also address it directly. */
-  LAMINA_ACCESS_FETCH = 2
+  /* An input, or a kept buffer that an earlier pass wrote, which stays in external memory; see
+   * dma.h. Its view is the whole tensor, with `data` NULL unless the kernel can also address it
+   * directly. */
+  LAMINA_ACCESS_FETCH = 2,
+  /* An output or a kept buffer that stays in external memory, and of which the kernel stores the
+   * elements that it chooses; see dma.h. Its view is the region in which the tile may store and
+   * fetch, with `data` as for a fetch. As for a write, the maps must give tiles of different
+   * parallel indices disjoint regions, so that the result cannot depend on their order. The other
+   * elements keep what an earlier pass or slice left there, and are undefined if none did. Several
+   * passes may store to one operand, after the pass that writes it, if there is one. */
+  LAMINA_ACCESS_STORE = 3
 };
 
 /* How one pass uses one operand. An input that no pass declares is never transferred, and constant

@@ -249,7 +249,8 @@ class LayerAdapter {
                       lamina_error* error) {
         return guarded(error, [&] {
           const Cost cost = self(state).cost(pass, Dims(*extent));
-          *out = {sizeof *out, cost.operations, cost.products, cost.rows, cost.depth, cost.columns};
+          *out = {sizeof *out,  cost.operations, cost.products, cost.rows,          cost.depth,
+                  cost.columns, cost.transfers,  cost.boxes,    cost.transfer_bytes};
         });
       };
     }

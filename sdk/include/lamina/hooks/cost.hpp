@@ -9,6 +9,7 @@ namespace lamina {
 struct Cost {
   int64_t operations = 0;
   int64_t products = 0, rows = 0, depth = 0, columns = 0;
+  int64_t transfers = 0, boxes = 0, transfer_bytes = 0;
 
   int64_t macs() const { return products * rows * depth * columns; }
 };

@@ -91,6 +91,16 @@ class Pass {
   Pass& writes_kept(int buffer, const AxisMaps& maps = {}) {
     return add(LAMINA_OPERAND_KEPT, buffer, LAMINA_ACCESS_WRITE, maps);
   }
+  Pass& fetches_kept(int buffer) {
+    return add(LAMINA_OPERAND_KEPT, buffer, LAMINA_ACCESS_FETCH, {});
+  }
+  // The maps give the region in which a tile may store.
+  Pass& stores(int output, const AxisMaps& maps = {}) {
+    return add(LAMINA_OPERAND_OUTPUT, output, LAMINA_ACCESS_STORE, maps);
+  }
+  Pass& stores_kept(int buffer, const AxisMaps& maps = {}) {
+    return add(LAMINA_OPERAND_KEPT, buffer, LAMINA_ACCESS_STORE, maps);
+  }
 
   void emit(const lamina_dataflow_sink& sink) const {
     sink.pass(sink.context, &pass_);

@@ -31,7 +31,8 @@
 
 /* One DMA descriptor. Dimension 0 is a run of count[0] adjacent bytes. Each further dimension d
  * repeats all of the lower ones count[d] times. Pitches are in bytes, and those of the source may
- * be zero or negative. */
+ * be zero or negative. The addresses, count[0] and the further pitches are all multiples of the
+ * target's `dma.alignment`. */
 typedef struct lamina_transfer {
   uint32_t size;
   int32_t dimensions; /* Never more than the target file allows. */
@@ -41,6 +42,14 @@ typedef struct lamina_transfer {
   int64_t source_pitch[LAMINA_MAX_DMA_DIMENSIONS];
   int64_t destination_pitch[LAMINA_MAX_DMA_DIMENSIONS];
 } lamina_transfer;
+
+/* The addresses of one descriptor in a list. */
+typedef struct lamina_list_entry {
+  const void* source;
+  void* destination;
+} lamina_list_entry;
+
+#define LAMINA_MAX_LIST_ENTRIES 64
 
 /* One call of a kernel. */
 typedef struct lamina_job {
@@ -57,6 +66,7 @@ typedef struct lamina_job {
   /* Calls the kernel on the current thread. */
   lamina_status (*run)(const struct lamina_job* job, lamina_error* error);
   void* runner;
+  int32_t unit; /* The compute unit that is to run the job, in whose memory 0 the views lie. */
 } lamina_job;
 
 typedef struct lamina_port {
@@ -84,7 +94,9 @@ typedef struct lamina_port {
   lamina_status (*compute)(void* context, const lamina_job* job, lamina_error* error);
 
   /* [run] Calls work(argument, w) for each w < workers at the same time, and returns when all of
-   * those calls have. This function is NULL in a port with one compute unit. */
+   * those calls have. Call w drives compute unit w: it has that unit's jobs, and uses its DMA
+   * channels, which are numbered from w times the target's `dma.channels`. If this function is
+   * NULL, the runtime drives the units one after the other. */
   void (*parallel)(void* context, int32_t workers, void (*work)(void* argument, int32_t worker),
                    void* argument);
 
@@ -94,7 +106,28 @@ typedef struct lamina_port {
   /* [run] Marks the start of a tile, so that a port can attribute the transfers that follow to
    * a layer in traces. This function may be NULL. */
   void (*turn)(void* context, int32_t step, const char* layer, int64_t tile);
+
+  /* The name in the port's target file. An artifact that was planned for another target is then
+   * refused. If this is NULL, every artifact whose memories fit is accepted. */
+  const char* target;
+  /* [run] As `start`, for `count` descriptors that have the counts and pitches of `shape`, and
+   * differ in their addresses. They must take effect in order. The entries are valid only during
+   * the call. If this function is NULL, the runtime calls `start` for each. */
+  lamina_status (*start_list)(void* context, int32_t channel, const lamina_transfer* shape,
+                              const lamina_list_entry* entries, int32_t count, int64_t* ticket,
+                              lamina_error* error);
+  /* [run] Copies bytes for that compute unit without the DMA engine, and returns when it has
+   * finished. These are the bytes that do not meet the target's `dma.alignment`, in a transfer of
+   * any number of dimensions. If this function is NULL, the runtime copies them itself. */
+  lamina_status (*copy)(void* context, int32_t unit, const lamina_transfer* transfer,
+                        lamina_error* error);
+  /* [load] As `memory`, for memory 0 of each compute unit after the first. A target with several
+   * `units` needs it. The first unit's DMA engine must be able to read these memories. */
+  void* (*unit_memory)(void* context, int32_t unit, int64_t bytes);
 } lamina_port;
+
+/* Returns the name of the target that the model was planned for. It lives as long as the model. */
+LAMINA_EXPORT const char* lamina_model_target(const lamina_model* model);
 
 /* Creates a context that runs the model's stored plan on the port. The prepare hook is not called,
  * so layers run their portable kernels. The lamina_port is copied, but what its `context` points to

@@ -166,7 +166,17 @@ def test_simulate(artifact, tmp_path):
 
 def test_a_shown_target_is_a_target_file(tmp_path):
     targets = {target["name"]: target for target in lamina_json("target", "list")}
-    assert set(targets) == {"host", "tda4vm", "am68a", "am62a", "am57x-eve"}
+    assert set(targets) == {
+        "host",
+        "tda4vm",
+        "am62a",
+        "am67a",
+        "am68a",
+        "am69a",
+        "am57x-eve",
+        "am5729",
+        "am5749",
+    }
     (tmp_path / "mine.yaml").write_text(lamina("target", "show", "am62a").stdout)
     assert lamina_json("target", "show", tmp_path / "mine.yaml") == targets["am62a"]
 
