@@ -144,7 +144,11 @@ class Reader {
             enumerator(from->filter(), P::Filter::bicubic, "the resize filter"),
             from->pad_value(),
             enumerator(from->anchor(), P::Anchor::top_left, "the letterbox anchor"),
-            enumerator(from->format(), P::Format::nv12, "the input format")};
+            enumerator(from->format(), P::Format::bgra, "the input format"),
+            enumerator(from->colour_matrix(), P::ColourMatrix::bt709, "the colour matrix"),
+            enumerator(from->colour_range(), P::ColourRange::full, "the colour range"),
+            from->fitted_height(),
+            from->fitted_width()};
   }
 
   Place read(const stored::Place* from) const {

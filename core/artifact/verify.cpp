@@ -33,6 +33,11 @@ void verify(const Tensor& tensor, const Graph& graph) {
         "the bound of tensor {} is out of range", in_quotes(tensor.name));
 }
 
+void verify(const Preprocessing& how) {
+  for (const int32_t side : {how.crop_height, how.crop_width, how.fitted_height, how.fitted_width})
+    check(side >= 0 && side <= 1 << 16, "images are resized to {} pixels", side);
+}
+
 void verify(const Graph& graph) {
   std::vector<bool> is_set;
   for (const Tensor& tensor : graph.tensors) {
@@ -103,6 +108,7 @@ void verify_structure(const Artifact& artifact) {
   verify(graph);
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     verify_raw(program.raw_inputs[i], graph.inputs[i].tensor, graph);
+    verify(graph.inputs[i].preprocessing);
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     verify_raw(program.raw_outputs[i], graph.outputs[i].tensor, graph);

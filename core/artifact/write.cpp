@@ -123,7 +123,8 @@ class Writer {
     const auto byte = [](auto value) { return static_cast<uint8_t>(value); };
     return stored::CreatePreprocessingDirect(
         out_, &p.mean, &p.scale, byte(p.channels), byte(p.layout), byte(p.resize), p.crop_height,
-        p.crop_width, byte(p.filter), p.pad_value, byte(p.anchor), byte(p.format));
+        p.crop_width, byte(p.filter), p.pad_value, byte(p.anchor), byte(p.format),
+        byte(p.colour_matrix), byte(p.colour_range), p.fitted_height, p.fitted_width);
   }
 
   template <class Io>

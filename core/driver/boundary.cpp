@@ -4,8 +4,10 @@
 
 #include "core/base/shell.hpp"
 #include "core/base/words.hpp"
+#include "core/graph/frame_formats.hpp"
 #include "core/graph/links.hpp"
 #include "core/importer/camera/camera.hpp"
+#include "core/io/preprocessing_names.hpp"
 #include "core/io/tensors.hpp"
 #include "core/io/value_checks.hpp"
 
@@ -152,7 +154,11 @@ InputOptions with_model_defaults(InputOptions options, const InputSpec& input,
   if (!options.given.contains("mean")) how.mean = own.mean;
   if (!options.given.contains("scale")) how.scale = own.scale;
   if (!options.given.contains("channels") && shape.channels == 3) how.channels = own.channels;
-  if (!options.given.contains("resize-filter")) how.filter = own.filter;
+  if (!options.given.contains("resize-filter")) {
+    // A camera's frames are resized as OpenCV does it by default, which reads the fewest pixels.
+    const bool is_open = own.filter == Preprocessing{}.filter && options.frame_width > 0;
+    how.filter = is_open ? Preprocessing::Filter::bilinear : own.filter;
+  }
   if (!options.given.contains("pad-value")) how.pad_value = own.pad_value;
   // --shape may have made the input larger than what the model crops it from.
   const bool fits = own.resize != Preprocessing::Resize::crop ||
@@ -178,6 +184,31 @@ void adopt_given_names(Graph& graph, const CompileOptions& options) {
   }
 }
 
+void check_frame_options(const InputSpec& input, const InputOptions& options, const Dims& frames) {
+  const Preprocessing::Format format = options.preprocessing.format;
+  const std::string name = name_among(format_names, format);
+  check(takes_images(input) || options.frame_width == 0,
+        "it has no axis of 1 or 3 channels, so its frames cannot be resized: leave out "
+        "--frame-size");
+  const std::optional<Dims> held = images_in(format, frame_shape(format, frames));
+  check(held && held->slice(2) == frames.slice(2),
+        "{} needs an even {}width, not a width of {} and a height of {}{}", name,
+        frame_shape(format, frames).size() == 3 ? "height and " : "", frames[3], frames[2],
+        options.frame_width == 0 ? ": give the camera's with --frame-size" : "");
+  check(!is_encoded(format) || options.frame_dtype == DType::u8, "{} is uint8, not {}", name,
+        options.frame_dtype);
+  check(options.frame_width == 0 || options.frame_dtype == DType::u8,
+        "--frame-size resizes frames of uint8, not of {}", options.frame_dtype);
+  const auto all_are = [](const std::vector<float>& values, float plain) {
+    return std::all_of(values.begin(), values.end(), [&](float value) { return value == plain; });
+  };
+  check(!is_encoded(format) || (all_are(options.frame_mean, 0) && all_are(options.frame_scale, 1)),
+        "{} frames hold a camera's own values: leave out --frame-mean and --frame-scale", name);
+  check(is_yuv(format) ||
+            (!options.given.contains("color-matrix") && !options.given.contains("color-range")),
+        "--color-matrix and --color-range are for YUV frames, and not for {}", name);
+}
+
 void take_frames(Graph& graph, int index, const InputSpec& input, const InputOptions& options) {
   using enum Preprocessing::Format;
   Preprocessing how = options.preprocessing;
@@ -186,23 +217,20 @@ void take_frames(Graph& graph, int index, const InputSpec& input, const InputOpt
   check(input.shape.product() > 0, "it is empty");
   const ImageShape shape = image_shape(input).value_or(ImageShape{.width = input.shape.product()});
   check_preprocessing(options, shape);
-  check(how.format != nv12 || (shape.height % 2 == 0 && shape.width % 2 == 0),
-        "nv12 needs an even height and width, not {}x{}", shape.height, shape.width);
-  check(how.format != nv12 || options.frame_dtype == DType::u8, "nv12 is uint8, not {}",
-        options.frame_dtype);
-  InputSpec model_input = input;
-  model_input.preprocessing = how;
-  model_input.preprocessing.format = none;
-  const Normalization normalization = normalization_for(model_input, options.frame_dtype);
-  add_camera_input(graph, index,
-                   {how.format,
-                    options.frame_dtype,
-                    {shape.batch, shape.channels, shape.height, shape.width},
-                    shape.channels_last,
-                    how.channels,
-                    normalization.mean,
-                    normalization.scale,
-                    normalization.is_real});
+  const bool is_resized = options.frame_width > 0;
+  const Dims frames{shape.batch, shape.channels, is_resized ? options.frame_height : shape.height,
+                    is_resized ? options.frame_width : shape.width};
+  check_frame_options(input, options, frames);
+  if (is_resized) {
+    check(std::max(shape.height, shape.width) <= max_image_side,
+          "frames are resized to at most {} pixels a side", max_image_side);
+    how.fitted_height = static_cast<int32_t>(shape.height);
+    how.fitted_width = static_cast<int32_t>(shape.width);
+  }
+  InputSpec network = input;
+  network.preprocessing = how;
+  network.preprocessing.format = none;
+  add_camera_input(graph, index, {network, shape, how.format, options.frame_dtype, frames});
 
   // The model now does its own normalization. The input's preprocessing only says how an image file
   // becomes a frame.
@@ -289,6 +317,8 @@ Graph attach_preprocessing(Graph graph, const CompileOptions& options,
       check(wanted.frame_dtype == DType::u8 && wanted.frame_mean.empty() &&
                 wanted.frame_scale.empty(),
             "--input-type, --frame-mean and --frame-scale need an --input-format");
+      for (const char* key : {"frame-size", "color-matrix", "color-range"})
+        check(!wanted.given.contains(key), "--{} needs an --input-format", key);
       graph.inputs[index].preprocessing = wanted.preprocessing;
       check_image_input(input_specs(graph)[index], wanted);
     });

@@ -46,6 +46,25 @@ void choose(Enum& field, S setting, std::string_view names) {
   field = static_cast<Enum>(parse_choice(setting.value, names));
 }
 
+void set_frame_size(O options, S setting) {
+  const std::vector<std::string> words = split(setting.value, "xX, []()");
+  const auto side = [&](size_t i) { return words.size() == 2 ? to_integer(words[i]) : 0; };
+  const int64_t width = side(0).value_or(0), height = side(1).value_or(0);
+  check(width > 0 && height > 0, "takes a width and a height, as in 1280x720, not {}",
+        in_quotes(setting.value));
+  check(std::max(width, height) <= max_image_side && width * height <= max_image_pixels,
+        "takes at most {} pixels a side and {} in all, not {}", max_image_side, max_image_pixels,
+        in_quotes(setting.value));
+  input(options, setting).frame_width = width;
+  input(options, setting).frame_height = height;
+}
+
+void set_colour_matrix(O options, S setting) {
+  Setting plain = setting;
+  std::erase(plain.value, '.');  // The standards are written as in BT.709.
+  choose(image(options, setting).colour_matrix, plain, colour_matrix_names);
+}
+
 void set_precision(O options, S setting) {
   using enum Precision;
   constexpr std::optional<Precision> precisions[] = {std::nullopt, f32, int8, int16, int8};
@@ -156,8 +175,13 @@ const std::vector<OptionSpec>& option_specs() {
        [](O o, S s) { choose(image(o, s).anchor, s, anchor_names); }},
 
       {"input-format", "F", is_named,
-       "Take a camera's rgb, bgr, planar or nv12. Mean and scale move into the model",
+       "Take a camera's nv12, nv21, i420, yuyv, uyvy, rgb, bgr, rgba, bgra or planar",
        [](O o, S s) { choose(image(o, s).format, s, format_names); }},
+      {"frame-size", "[NAME=]1280x720", is_named,
+       "The camera's width and height. The model then resizes, and takes crops", set_frame_size},
+      {"color-matrix", "M", is_named, "Of YUV frames: bt601 (default) or bt709", set_colour_matrix},
+      {"color-range", "R", is_named, "Of YUV frames: limited (default) or full",
+       [](O o, S s) { choose(image(o, s).colour_range, s, colour_range_names); }},
       {"input-type", "T", is_named,
        "Of such frames: uint8 (default), int8, uint16, int16 or float32",
        [](O o, S s) { input(o, s).frame_dtype = parse_frame_type(s.value); }},

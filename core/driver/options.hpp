@@ -27,6 +27,7 @@ struct InputOptions {
   std::set<std::string> given;
   // These describe a camera's frames, and so need --input-format.
   DType frame_dtype = DType::u8;
+  int64_t frame_width = 0, frame_height = 0;  // 0 means the model's own size.
   // They are applied when an image file is made into a frame.
   std::vector<float> frame_mean, frame_scale;
 };

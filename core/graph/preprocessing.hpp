@@ -16,7 +16,9 @@ struct Preprocessing {
   enum class Anchor : uint8_t { center, top_left };
   // The camera format whose bytes the input takes, if any. Mean and scale are then part of the
   // graph.
-  enum class Format : uint8_t { none, rgb, bgr, planar, nv12 };
+  enum class Format : uint8_t { none, rgb, bgr, planar, nv12, nv21, i420, yuyv, uyvy, rgba, bgra };
+  enum class ColourMatrix : uint8_t { bt601, bt709 };
+  enum class ColourRange : uint8_t { limited, full };
 
   // A value is (pixel - mean) * scale. Each list has no entry, one, or one per channel.
   std::vector<float> mean, scale;
@@ -30,7 +32,13 @@ struct Preprocessing {
   float pad_value = 0;
   Anchor anchor = Anchor::center;
   Format format = Format::none;
+  ColourMatrix colour_matrix = ColourMatrix::bt601;  // These two are for YUV.
+  ColourRange colour_range = ColourRange::limited;
+  // The network's own size, if the input has a camera's size and the model resizes the frames as
+  // `resize` says. Otherwise 0.
+  int32_t fitted_height = 0, fitted_width = 0;
 
+  bool scales_frames() const { return fitted_height > 0 && fitted_width > 0; }
   bool operator==(const Preprocessing&) const = default;
 };
 

@@ -66,7 +66,8 @@ Image read_image(const ImageFile& file, int64_t place);
 
 Image to_grey(const Image& image);
 
-// Brings an image to that size by stretching, cropping or letterboxing it, as `how` says.
+// Brings an image to that size by stretching, cropping or letterboxing it, as `how` says. The
+// geometry is that of fit_to_input().
 Image fit_image(const Image& image, int64_t height, int64_t width, const Preprocessing& how);
 
 }  // namespace lamina::core

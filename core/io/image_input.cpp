@@ -1,41 +1,15 @@
 #include "core/io/image_input.hpp"
 
 #include <cmath>
+#include <numeric>
 
+#include "core/graph/frame_formats.hpp"
+#include "core/io/frame_coding.hpp"
 #include "core/io/levels.hpp"
 #include "core/io/tensors.hpp"
 
 namespace lamina::core {
 namespace {
-
-// Encodes a frame as cameras give it, in BT.601 with limited range: rows of Y, then rows with one U
-// and one V for each 2x2 block. `pixels` are 0..255, with the shape [height, width, 1 or 3].
-Array to_nv12(const Array& pixels) {
-  const int64_t height = pixels.shape[0], width = pixels.shape[1], channels = pixels.shape[2];
-  Array frame = Array::zeros(DType::u8, {height * 3 / 2, width});
-  uint8_t* out = frame.values<uint8_t>().data();
-  const float* values = pixels.values<float>().data();
-  const auto mix = [&](int64_t y, int64_t x, float red, float green, float blue) {
-    const float* rgb = values + (y * width + x) * channels;
-    return (red * rgb[0] + green * rgb[channels / 2] + blue * rgb[channels - 1]) / 255;
-  };
-  const auto chroma = [&](int64_t y, int64_t x, float red, float green, float blue) {
-    float sum = 0;
-    for (int i = 0; i < 4; ++i) sum += mix(y + i / 2, x + i % 2, red, green, blue);
-    return to_pixel<uint8_t>(128 + sum / 4);
-  };
-  for (int64_t y = 0; y < height; ++y) {
-    for (int64_t x = 0; x < width; ++x)
-      *out++ = to_pixel<uint8_t>(16 + mix(y, x, 65.481F, 128.553F, 24.966F));
-  }
-  for (int64_t y = 0; y < height; y += 2) {
-    for (int64_t x = 0; x < width; x += 2) {
-      *out++ = chroma(y, x, -37.797F, -74.203F, 112);
-      *out++ = chroma(y, x, 112, -93.786F, -18.214F);
-    }
-  }
-  return frame;
-}
 
 // Returns the image at the input's size, as f32 [height, width, 1 or 3]. With `to_bytes`, 16-bit
 // pixels are scaled to 0..255.
@@ -101,9 +75,10 @@ std::optional<ImageShape> image_shape(const InputSpec& input) {
   using enum Preprocessing::Layout;
   const Dims& shape = input.shape;
   if (shape.size() < 3 || shape.size() > 4) return {};
-  if (input.preprocessing.format == Preprocessing::Format::nv12) {
-    if (shape.size() != 3 || shape[1] % 3 != 0 || shape[2] % 2 != 0) return {};
-    return ImageShape{shape[0], 3, shape[1] / 3 * 2, shape[2]};
+  if (is_encoded(input.preprocessing.format)) {
+    const std::optional<Dims> images = images_in(input.preprocessing.format, shape);
+    if (!images) return {};
+    return ImageShape{shape[0], 3, (*images)[2], (*images)[3]};
   }
 
   const int64_t batch = shape.size() == 4 ? shape[0] : 1;
@@ -114,6 +89,31 @@ std::optional<ImageShape> image_shape(const InputSpec& input) {
     return ImageShape{batch, axes[2], axes[0], axes[1], true};
   }
   return ImageShape{batch, axes[0], axes[1], axes[2], false};
+}
+
+ImageShape fitted_shape(const InputSpec& input) {
+  ImageShape shape = image_shape(input).value();
+  if (input.preprocessing.scales_frames()) {
+    shape.height = input.preprocessing.fitted_height;
+    shape.width = input.preprocessing.fitted_width;
+  }
+  return shape;
+}
+
+std::vector<ImageFit> fits_of_image(const InputSpec& input, int64_t height, int64_t width) {
+  std::vector<ImageFit> fits;
+  if (!takes_images(input)) return fits;
+  const Preprocessing& how = input.preprocessing;
+  const ImageShape own = *image_shape(input);
+  if (how.scales_frames())
+    fits.push_back(fit_of(how, {0, 0, own.width, own.height}, how.fitted_height, how.fitted_width));
+  if (height > 0 && width > 0)
+    fits.push_back(fit_to_input(how, {0, 0, width, height}, own.height, own.width));
+  return fits;
+}
+
+void map_box_to_image(const InputSpec& input, int64_t height, int64_t width, float* box) {
+  for (const ImageFit& fit : fits_of_image(input, height, width)) fit.map_box(box);
 }
 
 bool takes_images(const InputSpec& input) {
@@ -130,14 +130,14 @@ Array load_image(const ImageFile& file, int64_t place, const InputSpec& input) {
   check(takes_images(input), "{} is an image, which {} does not take", file.path, input.describe());
   const ImageShape shape = *image_shape(input);
   const Preprocessing& how = input.preprocessing;
-  const bool is_nv12 = how.format == Preprocessing::Format::nv12;
+  const bool encodes = is_encoded(how.format);
   Image image = read_image(file, place);
-  if (!is_nv12 && (shape.channels == 1 || how.channels == Preprocessing::Channels::gray)) {
+  if (!encodes && (shape.channels == 1 || how.channels == Preprocessing::Channels::gray)) {
     image = to_grey(image);
   }
-  const bool to_bytes = image.dtype == DType::u16 && (is_nv12 || !keeps_16_bits(input));
+  const bool to_bytes = image.dtype == DType::u16 && (encodes || !keeps_16_bits(input));
   const Array pixels = fitted_pixels(image, shape, how, to_bytes);
-  if (is_nv12) return converted(to_nv12(pixels), input.dtype);
+  if (encodes) return converted(encode_frame(pixels, how), input.dtype);
   try {
     const DType type = to_bytes ? DType::u8 : image.dtype;
     const Normalization normalization = normalization_for(input, type);
@@ -146,6 +146,46 @@ Array load_image(const ImageFile& file, int64_t place, const InputSpec& input) {
   } catch (const Error& error) {
     fail("{} does not fit {}: {}", file.path, input.describe(), error.what());
   }
+}
+
+Array pixel_values(const InputSpec& input) {
+  constexpr int64_t levels = 256;
+  const int64_t channels = image_shape(input).value().channels;
+  const Array ramp = Array::zeros(DType::f32, {1, levels, 1});
+  std::iota(ramp.values<float>().begin(), ramp.values<float>().end(), 0.0F);
+  InputSpec row = input;
+  row.shape = {1, channels, 1, levels};
+  row.preprocessing.layout = Preprocessing::Layout::channels_first;
+  const Array values = normalized(ramp, normalization_for(input, DType::u8), row);
+  return {values.dtype, {channels, levels}, values.data};
+}
+
+Image frame_to_image(const InputSpec& input, const Array& values) {
+  check(takes_images(input), "{} takes no images", input.describe());
+  const ImageShape shape = *image_shape(input);
+  check(values.count() >= input.shape.product() / shape.batch, "{} values are no image for {}",
+        values.count(), input.describe());
+  const Preprocessing& how = input.preprocessing;
+  if (is_encoded(how.format))
+    return decode_frame(values.values<uint8_t>().data(), shape.height, shape.width, how);
+
+  const Normalization levels = normalization_for(input, DType::u8);
+  const std::vector<float> stored = values.to_vector<float>();
+  const int64_t count = shape.height * shape.width;
+  Image image = Image::zeros(shape.height, shape.width, shape.channels, DType::u8);
+  for (int64_t c = 0; c < shape.channels; ++c) {
+    const float mean = of_channel(levels.mean, c, 0), scale = of_channel(levels.scale, c, 1);
+    const float step = levels.is_real ? input.quantization.scale(c) : 1;
+    const auto zero = static_cast<float>(levels.is_real ? input.quantization.zero_point(c) : 0);
+    const bool is_bgr = how.channels == Preprocessing::Channels::bgr;
+    uint8_t* to = image.at<uint8_t>(0) + (is_bgr ? shape.channels - 1 - c : c);
+    for (int64_t i = 0; i < count; ++i) {
+      const float value = stored[shape.channels_last ? i * shape.channels + c : c * count + i];
+      const float pixel = (value - zero) * step / scale + mean;
+      to[i * shape.channels] = std::isnan(pixel) ? 0 : to_pixel<uint8_t>(pixel);
+    }
+  }
+  return image;
 }
 
 }  // namespace lamina::core

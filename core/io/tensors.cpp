@@ -38,7 +38,8 @@ std::string array_for(const std::string& path, const std::string& input) {
 
 bool is_raw_file(const std::string& path) {
   const std::string extension = extension_of(path);
-  for (const char* raw : {".bin", ".raw", ".y", ".yuv", ".nv12", ".rgb", ".bgr"}) {
+  for (const char* raw : {".bin", ".raw", ".y", ".yuv", ".rgb", ".bgr", ".rgba", ".bgra", ".nv12",
+                          ".nv21", ".i420", ".yuyv", ".uyvy"}) {
     if (extension == raw) return true;
   }
   return false;

@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "core/base/paths.hpp"
+#include "core/graph/frame_formats.hpp"
+#include "core/io/preprocessing_names.hpp"
 
 namespace lamina::core {
 namespace {
@@ -81,20 +83,21 @@ void check_raw_extension(const std::string& path, const InputSpec& input) {
   const std::string extension = extension_of(path);
   const Preprocessing& how = input.preprocessing;
   const std::optional<ImageShape> shape = image_shape(input);
-  const bool is_nv12 = how.format == Preprocessing::Format::nv12;
-  const bool is_packed = !is_nv12 && shape && shape->channels_last && shape->channels == 3;
-  bool fits = true;
-  if (extension == ".rgb" || extension == ".bgr") {
-    fits = input.dtype == DType::u8 && is_packed &&
-           (how.channels == Preprocessing::Channels::bgr) == (extension == ".bgr");
-  } else if (extension == ".nv12" || extension == ".yuv") {
-    // A model may also take such frames as they are, in an input that is no colour image.
-    const bool is_colour = shape && shape->channels == 3;
-    const bool is_grey = shape && shape->channels == 1 && shape->height % 3 != 0;
-    fits = is_nv12 || (input.dtype == DType::u8 && how.format == Preprocessing::Format::none &&
-                       !is_colour && !is_grey);
-  }
   const std::string format = extension == ".yuv" ? "nv12" : extension.substr(!extension.empty());
+  if (format == "bin" || format == "raw" || format == "y") return;
+  bool fits = name_among(format_names, how.format) == format;
+  if (format == "rgb" || format == "bgr") {
+    fits = input.dtype == DType::u8 && shape && shape->channels_last && shape->channels == 3 &&
+           (how.channels == Preprocessing::Channels::bgr) == (format == "bgr");
+  } else if (how.format == Preprocessing::Format::none) {
+    // A model may also take such frames as they are, in an input that is no colour image.
+    const bool is_420 = format == "nv12" || format == "nv21" || format == "i420";
+    const bool is_colour = shape && shape->channels == 3;
+    const bool is_grey = shape && shape->channels == 1 && (!is_420 || shape->height % 3 != 0);
+    fits = input.dtype == DType::u8 && !is_colour && !is_grey;
+  } else if (extension == ".yuv") {
+    fits = is_yuv(how.format);
+  }
   check(fits,
         "{} holds {} frames of bytes by its name, which {} does not take\ncompile with "
         "--input-format {}, or name the file .bin if it holds the input's own values",

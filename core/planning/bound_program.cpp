@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/saturating.hpp"
+#include "core/graph/frame_formats.hpp"
 #include "core/registry/layout.hpp"
 
 namespace lamina::core {
@@ -90,9 +91,13 @@ void verify_place(const BoundStep& bound, const Access& access, const Traits& tr
             (place.order == order_of(*layout) && satisfies(*layout, operand.shape, place.strides)),
         "an operand lacks the layout that it needs");
   if (const Tensor* theirs = application_tensor(artifact, storage)) {
-    check(bound.layer.type().traits.service == LAMINA_SERVICE_CONVERT && !is_row &&
-              place.offset == 0 && operand.dtype == theirs->dtype &&
-              operand.shape == theirs->shape &&
+    const bool is_frame = traits.has(LAMINA_TRAIT_READS_FRAME) &&
+                          access.mode == LAMINA_ACCESS_FETCH &&
+                          storage.kind == Storage::Kind::input;
+    const bool is_whole = place.offset == 0 && operand.shape == theirs->shape;
+    const bool is_plane = is_frame && plane_of(artifact.graph, storage.index, place, operand) >= 0;
+    check((bound.layer.type().traits.service == LAMINA_SERVICE_CONVERT || is_frame) && !is_row &&
+              (is_whole || is_plane) && operand.dtype == theirs->dtype &&
               access.writes() == (storage.kind != Storage::Kind::input),
           "it may not touch {} in that way", in_quotes(theirs->name));
   }
@@ -124,6 +129,13 @@ Layer load_layer(const Graph& graph, const Node& node, const Registry& registry)
   return layer;
 }
 
+int plane_of(const Graph& graph, int input, const Place& place, const Operand& operand) {
+  const Tensor& frame = graph[graph.inputs[input].tensor];
+  if (operand.shape == frame.shape || frame.dtype != DType::u8) return -1;
+  return frame_planes(graph.inputs[input].preprocessing.format, frame.shape)
+      .find(place.offset, operand.shape);
+}
+
 BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
                            std::optional<Isa> isa)
     : artifact_(artifact), access_counts_(artifact.program.storages.size()) {
@@ -137,6 +149,8 @@ BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
       Dataflow flow = layer.dataflow();
       steps_.push_back(
           {&step, std::move(layer), std::move(flow), traits.has(LAMINA_TRAIT_IN_PLACE)});
+      if (traits.has(LAMINA_TRAIT_READS_FRAME) && !step.is_copy)
+        steps_.back().placement = artifact.graph.nodes[step.node].inputs[traits.input];
       verify(steps_.back(), traits, artifact);
     } catch (const Error& fault) {
       if (problems.empty() || problems.back() != fault.what()) problems.emplace_back(fault.what());

@@ -31,6 +31,8 @@ struct BoundStep {
   Dataflow flow;
   // Whether the layer may write its output 0 over an input.
   bool in_place = false;
+  // The placement, if the layer has LAMINA_TRAIT_READS_FRAME.
+  TensorId placement = no_tensor;
 };
 
 // One pass of one step.
@@ -68,5 +70,9 @@ class BoundProgram {
 // Makes the layer for a node of a stored graph. Fails unless the stored outputs match the shape
 // hook's answer, since the layer's other hooks rely on that.
 Layer load_layer(const Graph& graph, const Node& node, const Registry& registry);
+
+// Returns which plane of a frame an operand in the storage of that input is, or -1 if it is the
+// whole input or no plane of it.
+int plane_of(const Graph& graph, int input, const Place& place, const Operand& operand);
 
 }  // namespace lamina::core

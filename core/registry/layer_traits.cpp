@@ -43,6 +43,11 @@ void check_flags(const Traits& traits, const AbiNode& node) {
   if (traits.has(LAMINA_TRAIT_SUM)) {
     check(operand_of(node, false, 0) && operand_of(node, false, 1), "a sum needs two inputs");
   }
+  if (traits.has(LAMINA_TRAIT_READS_FRAME)) {
+    const Tensor* placement = operand_of(node, false, traits.input);
+    check(placement != nullptr && placement->dtype == DType::i64 && placement->shape == Dims{2, 4},
+          "the placement of a frame, input {}, must be int64 [2, 4]", traits.input);
+  }
   if (traits.has(LAMINA_TRAIT_CONCATENATION)) {
     check(has_axis, "it concatenates along axis {} of {}", traits.axis, output->shape);
     int64_t joined = 0;

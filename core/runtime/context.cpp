@@ -72,6 +72,11 @@ void Context::bind(Kind kind, int index, const void* data, const int64_t* stride
     fail("the buffer of {} is not aligned to its {} elements", in_quotes(io.name), dtype);
   }
   const Dims steps = element_strides(io, dtype, strides, is_input);
+  if (is_input && data != nullptr && steps.size() == 3 && steps[1] != io.shape.dims[2] * steps[2] &&
+      model_->artifact().graph.inputs[index].preprocessing.format == Preprocessing::Format::i420) {
+    fail("the rows of {} have gaps, so its i420 frame must be bound plane by plane",
+         in_quotes(io.name));
+  }
   auto* first = static_cast<std::byte*>(const_cast<void*>(data));
   BoundBuffer buffer{first, steps};
   if (data != nullptr && io.bytes > 0) {
@@ -90,6 +95,7 @@ void Context::bind(Kind kind, int index, const void* data, const int64_t* stride
   }
   executor_->bind(kind, index, first, steps);
   (is_input ? inputs_[index] : outputs_[2 * index + (kind == Kind::raw_output ? 1 : 0)]) = buffer;
+  if (is_input) frames_[index].planes = {};
 
   // An input that overlaps an output needs a copy. That is allocated here, since a run allocates
   // nothing.
@@ -111,6 +117,11 @@ void Context::connect_inputs() {
   for (int i = 0; i < std::ssize(inputs_); ++i) {
     const lamina_io& io = model_->inputs()[i];
     const BoundBuffer& input = inputs_[i];
+    for (const BoundBuffer& plane : frames_[i].planes) {
+      if (overlaps_an_output(plane))
+        fail("a plane of {} shares memory with an output", in_quotes(io.name));
+    }
+    if (frames_[i].planes[0].data != nullptr) continue;
     if (input.data == nullptr) fail("input {} is not bound", in_quotes(io.name));
     if (!input_copies_[i]) continue;
     if (overlaps_an_output(input)) {
@@ -128,6 +139,7 @@ void Context::unbind_all() {
   executor_->unbind_all();
   std::fill(inputs_.begin(), inputs_.end(), BoundBuffer{});
   std::fill(outputs_.begin(), outputs_.end(), BoundBuffer{});
+  for (FrameState& frame : frames_) frame.planes = {};
 }
 
 void Context::bind_input(int index, const void* data, const int64_t* strides) {

@@ -5,6 +5,7 @@
 
 #include "core/base/address_space.hpp"
 #include "core/base/process.hpp"
+#include "core/graph/frame_formats.hpp"
 #include "core/planning/memory_plan.hpp"
 
 namespace lamina::core {
@@ -86,8 +87,11 @@ void Executor::load(const Group& group) {
       }
       if (slot.place->storage == Place::none) continue;
       const Storage& storage = program_.storages()[slot.place->storage];
-      if (storage.kind >= Storage::Kind::input)
-        connections_.push_back({&storage, &loaded.routes.back()});
+      if (storage.kind < Storage::Kind::input) continue;
+      const bool is_input = storage.kind == Storage::Kind::input;
+      connections_.push_back(
+          {&storage, &loaded.routes.back(),
+           is_input ? plane_of(graph, storage.index, *slot.place, *slot.operand) : -1});
     }
   }
   for (int worker = static_cast<int>(walkers_.size()); worker < group.workers; ++worker)
@@ -156,6 +160,34 @@ void Executor::bind(Storage::Kind kind, int index, std::byte* data, const Dims& 
     if (connection.storage->kind != kind || connection.storage->index != index) continue;
     connection.route->data = data;
     connection.route->strides = strides;
+    if (connection.plane < 0 || data == nullptr) continue;
+    const Graph& graph = program_.artifact().graph;
+    const Input& input = graph.inputs[index];
+    const FramePlane plane = frame_planes(input.preprocessing.format, graph[input.tensor].shape,
+                                          strides)[connection.plane];
+    connection.route->data += plane.offset;
+    connection.route->strides = plane.strides;
+  }
+}
+
+void Executor::bind_plane(int input, int plane, std::byte* data, const Dims& strides) {
+  for (const Connection& connection : connections_) {
+    if (connection.plane != plane || connection.storage->index != input) continue;
+    connection.route->data = data;
+    connection.route->strides = strides;
+  }
+}
+
+void Executor::replace_constant(TensorId constant, std::byte* data) {
+  for (LoadedGroup& group : groups_) {
+    for (size_t i = 0; i < group.routes.size(); ++i) {
+      const GroupGeometry::Slot& slot = group.geometry.slots()[i];
+      const bool is_copy = group.geometry.stages()[slot.stage].bound->step->is_copy;
+      if (!is_copy && slot.operand->kind == Operand::Kind::input &&
+          slot.operand->tensor == constant && slot.place->storage == Place::none) {
+        group.routes[i].data = data;
+      }
+    }
   }
 }
 

@@ -29,7 +29,11 @@ class Executor {
   const Plan& plan() const { return plan_; }
   // Strides are in elements. A group that writes to an output that is not bound is skipped.
   void bind(Storage::Kind kind, int index, std::byte* data, const Dims& strides);
+  // Gives one plane of an input's frame a place of its own, until the input is bound again.
+  void bind_plane(int input, int plane, std::byte* data, const Dims& strides);
   void unbind_all();
+  // Makes the layers read a constant from other memory, which must have been shared.
+  void replace_constant(TensorId constant, std::byte* data);
   // Tells the port of memory outside the arena that transfers and kernels will touch.
   void share(const std::byte* data, int64_t bytes, bool writable) const;
   void run(const Recording& recording);
@@ -47,6 +51,7 @@ class Executor {
   struct Connection {
     const Storage* storage;
     LoadedGroup::Route* route;
+    int plane;  // As plane_of() gives it.
   };
 
   void load(const Group& group);

@@ -25,6 +25,8 @@
 #include <vector>
 
 #include "core/artifact/artifact.hpp"
+#include "core/graph/frame_formats.hpp"
+#include "core/graph/image_fit.hpp"
 #include "core/registry/registry.hpp"
 #include "lamina/port.h"
 
@@ -56,6 +58,15 @@ class Model {
   Isa isa() const { return isa_; }
   const std::vector<lamina_io>& inputs() const { return inputs_; }
   const std::vector<lamina_io>& outputs() const { return outputs_; }
+
+  // These three are for an input that takes a camera's frames, and fail for any other. They and the
+  // context's functions for frames are defined in frames.cpp.
+  lamina_frame frame(int input) const;
+  // How the model fits that part of a frame, or the whole frame, to the network. Fails for a crop
+  // that cannot be set.
+  ImageFit fit(int input, const std::optional<Rect>& crop) const;
+  // Returns the artifact with the crop built in, for an executor that has no context.
+  Artifact cropped(int input, const Rect& crop, Artifact artifact) const;
 
  private:
   Artifact artifact_;
@@ -94,6 +105,10 @@ class Context {
   void bind_input(int index, const void* data, const int64_t* strides = nullptr);
   void bind_output(int index, void* data, const int64_t* strides = nullptr);
   void bind_raw_output(int index, void* data, const int64_t* strides = nullptr);
+  void bind_planes(int index, std::span<const lamina_plane> planes);
+  void set_crop(int index, const std::optional<Rect>& crop);
+  // The fit of the present crop, which maps boxes back to the frame.
+  ImageFit fit(int index) const;
   void run(const Recording& recording = {});
   Dims real_shape(int output) const;
 
@@ -110,6 +125,13 @@ class Context {
     uintptr_t begin = 0, end = 0;
   };
 
+  // What the application has set for an input that takes frames.
+  struct FrameState {
+    std::array<BoundBuffer, FramePlanes::most> planes;  // Null unless they were bound one by one.
+    std::optional<Rect> crop;
+    Blob placement;  // Takes the place of the layer's constant, once a crop has been set.
+  };
+
   void bind(Storage::Kind kind, int index, const void* data, const int64_t* strides);
   bool overlaps_an_output(const BoundBuffer& input) const;
   void connect_inputs();
@@ -122,6 +144,7 @@ class Context {
   // Tiles of an output are written while others of an input are still to be read. So a run begins
   // by copying each input that shares memory with an output.
   std::vector<Blob> input_copies_{model_->inputs().size()};
+  std::vector<FrameState> frames_{model_->inputs().size()};
   int threads_ = 1;
   // A shared_ptr stores its deleter, so only linux/ needs the definition of HostPort.
   std::shared_ptr<HostPort> host_;

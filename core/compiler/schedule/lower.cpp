@@ -5,6 +5,7 @@
 
 #include "core/compiler/schedule/layouts.hpp"
 #include "core/compiler/schedule/strided_index_map.hpp"
+#include "core/graph/frame_formats.hpp"
 #include "core/graph/links.hpp"
 #include "core/registry/layout.hpp"
 
@@ -62,7 +63,8 @@ class Lowering {
         places_(graph.tensors.size()),
         homes_(graph.tensors.size()),
         outputs_of_(graph.tensors.size()),
-        input_storages_(graph.tensors.size(), Place::none) {
+        input_storages_(graph.tensors.size(), Place::none),
+        planes_(graph.tensors.size()) {
     program_.copier = registry.service(LAMINA_SERVICE_CONVERT);
     Graph pair{{{"", DType::u8}, {"", DType::u8}}};
     program_.copier.inputs = {0};
@@ -77,7 +79,7 @@ class Lowering {
       const Node& node = graph_.nodes[node_];
       if (facts_[node_].is_concatenation) {
         concatenate(node);
-      } else if (!facts_[node_].is_view || !alias(node)) {
+      } else if (!facts_[node_].is_view || (!keep_planes_outside(node) && !alias(node))) {
         add_layer();
       }
       for (const TensorId output : node.outputs) {
@@ -130,7 +132,8 @@ class Lowering {
   }
 
   // Finds the storages and raw tensors of the model's inputs and outputs. Only the conversion layer
-  // may touch an application's buffer, since other kernels may read past the end of an operand.
+  // and a layer that reads frames may touch an application's buffer, since other kernels may read
+  // past the end of an operand.
   void connect_application() {
     for (const Input& input : graph_.inputs) {
       const int index = static_cast<int>(program_.raw_inputs.size());
@@ -263,6 +266,41 @@ class Lowering {
     }
   }
 
+  // Whether the node may read the tensor from the application's buffer, as a plane of a frame.
+  bool takes_as_plane(int node, TensorId id) const {
+    const NodeFacts& facts = facts_[node];
+    const auto is_staged = [&](const Access& access) {
+      return facts.flow.operands[access.operand].tensor == id && access.mode != LAMINA_ACCESS_FETCH;
+    };
+    return facts.traits.has(LAMINA_TRAIT_READS_FRAME) &&
+           std::none_of(facts.flow.passes.begin(), facts.flow.passes.end(), [&](const Pass& pass) {
+             return std::any_of(pass.accesses.begin(), pass.accesses.end(), is_staged);
+           });
+  }
+
+  // If the view cuts an application's frame into its planes for layers that read frames, the planes
+  // stay where the application has them. Returns whether that is so.
+  bool keep_planes_outside(const Node& view) {
+    const int storage = input_storages_[view.inputs[0]];
+    if (storage == Place::none || graph_[view.inputs[0]].dtype != DType::u8) return false;
+    const Input& input = graph_.inputs[program_.storages[storage].index];
+    const FramePlanes planes = frame_planes(input.preprocessing.format, graph_[input.tensor].shape);
+    std::vector<std::pair<TensorId, Place>> found;
+    for (const lamina_index_map& map : facts_[node_].traits.index_maps) {
+      const TensorId id = view.outputs[map.output];
+      const int index = planes.find(map.offset, graph_[id].shape);
+      const std::vector<int>& readers = links_.readers[id];
+      if (index < 0 || links_.is_output[id] ||
+          !std::all_of(readers.begin(), readers.end(),
+                       [&](int reader) { return takes_as_plane(reader, id); })) {
+        return false;
+      }
+      found.emplace_back(id, Place{storage, map.offset, planes[index].strides, Dims::iota(4)});
+    }
+    for (const auto& [id, place] : found) planes_[id] = place;
+    return true;
+  }
+
   // Makes a view's outputs aliases of its input. Returns false if no strided index map of at most
   // max_rank factors describes the view, which must then run as a layer.
   bool alias(const Node& node) {
@@ -310,7 +348,8 @@ class Lowering {
          satisfies(*requested, operand.shape, dense_strides(operand.shape)))) {
       return {};
     }
-    if (facts.converts && input_storages_[id] != Place::none)
+    if (planes_[id].storage != Place::none) return planes_[id];
+    if (input_storages_[id] != Place::none && (facts.converts || takes_as_plane(node_, id)))
       return outside_place(input_storages_[id], id);
     return readable(id, requested);
   }
@@ -327,13 +366,14 @@ class Lowering {
   const Links links_;
   const std::vector<NodeFacts> facts_;
   const std::vector<Dims> orders_;
-  // The next five lists are indexed by tensor.
+  // The next six lists are indexed by tensor.
   std::vector<Location> locations_;
   // A tensor's own place, if strides can describe its location, and the places of its copies.
   std::vector<std::vector<Place>> places_;
   std::vector<Home> homes_;
   std::vector<std::vector<int>> outputs_of_;
   std::vector<int> input_storages_;
+  std::vector<Place> planes_;  // Those that stay in an application's buffer.
 
   Program program_;
   int node_ = -1;

@@ -15,10 +15,23 @@ using namespace core;
 
 // These options would change the session's inputs, outputs or weights, which only ONNX Runtime
 // decides.
-constexpr std::string_view refused_keys[] = {
-    "model",       "weights",      "random-weights",    "bind",           "input",
-    "output",      "input-format", "input-type",        "frame-mean",     "frame-scale",
-    "output-type", "output-scale", "output-zero-point", "output-channels"};
+constexpr std::string_view refused_keys[] = {"model",
+                                             "weights",
+                                             "random-weights",
+                                             "bind",
+                                             "input",
+                                             "output",
+                                             "input-format",
+                                             "input-type",
+                                             "frame-mean",
+                                             "frame-scale",
+                                             "output-type",
+                                             "output-scale",
+                                             "output-zero-point",
+                                             "output-channels",
+                                             "frame-size",
+                                             "color-matrix",
+                                             "color-range"};
 
 struct Entry {
   std::string key;

@@ -1,27 +1,24 @@
-// Puts layers in front of a model, so that it takes a camera's bytes.
+// Puts layers in front of a model, so that it takes a camera's frames.
+//
+// Frames of bytes go through one layer, lamina::ReadFrame, which converts their colours, resizes
+// them, and applies the mean and scale by a table. Frames of other types are never resized or
+// encoded, and plain_frames.hpp makes ONNX's own layers for them.
 #pragma once
 
-#include "core/graph/graph.hpp"
+#include "core/io/image_input.hpp"
 
 namespace lamina::core {
 
 struct CameraInput {
+  InputSpec network;  // The model's own input, with the preprocessing that an image would get.
+  ImageShape shape;   // Its axes, read as those of images.
+
   Preprocessing::Format format = Preprocessing::Format::planar;
   DType dtype = DType::u8;  // The type of the frame's elements.
-
-  // The remaining members describe what the model takes.
-  Dims images;  // Batch, channels, height and width, whatever its own axes are.
-  bool channels_last = false;
-  Preprocessing::Channels channels = Preprocessing::Channels::rgb;
-  std::vector<float> mean, scale;  // None, one, or one per channel.
-  // Whether the mean and scale lead to a quantized input's real values rather than to its integers.
-  bool is_real = false;
+  Dims frames;              // Their batch, channels, height and width, whatever their own axes are.
 };
 
-// The input keeps its name and becomes the frame:
-//   rgb, bgr  [N, H, W, 3]
-//   planar    [N, C, H, W], in the model's order of channels
-//   nv12      [N, H * 3 / 2, W], BT.601 with limited range
+// The input keeps its name and becomes the frame, with the shape that frame_formats.hpp gives.
 void add_camera_input(Graph& graph, int input, const CameraInput& camera);
 
 }  // namespace lamina::core

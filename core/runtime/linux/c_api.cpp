@@ -160,3 +160,37 @@ lamina_status lamina_output_real_shape(const lamina_context* context, int32_t in
   return guarded(
       [&] { given(shape, "shape") = given(context, "context").context.real_shape(index).abi(); });
 }
+
+lamina_status lamina_input_frame(const lamina_model* model, int32_t index, lamina_frame* frame) {
+  return guarded([&] {
+    const uint32_t size = given(frame, "frame").size;
+    check(size >= sizeof(lamina_frame), "`frame->size` must be set to sizeof(lamina_frame)");
+    *frame = given(model, "model").model->frame(index);
+  });
+}
+
+lamina_status lamina_bind_planes(lamina_context* context, int32_t index, const lamina_plane* planes,
+                                 int32_t plane_count) {
+  return guarded([&] {
+    const auto count = static_cast<size_t>(std::max(plane_count, 0));
+    given(context, "context").context.bind_planes(index, {&given(planes, "planes"), count});
+  });
+}
+
+lamina_status lamina_set_crop(lamina_context* context, int32_t index, const lamina_rect* crop) {
+  return guarded([&] {
+    std::optional<lamina::core::Rect> part;
+    if (crop != nullptr) part = {crop->left, crop->top, crop->width, crop->height};
+    given(context, "context").context.set_crop(index, part);
+  });
+}
+
+lamina_status lamina_map_boxes(const lamina_context* context, int32_t index, float* rows,
+                               int64_t count, int64_t row_length) {
+  return guarded([&] {
+    check(count >= 0 && row_length >= 4, "there cannot be {} boxes of {} floats each", count,
+          row_length);
+    const lamina::core::ImageFit fit = given(context, "context").context.fit(index);
+    for (int64_t row = 0; row < count; ++row) fit.map_box(&given(rows, "rows") + row * row_length);
+  });
+}

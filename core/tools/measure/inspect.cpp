@@ -182,6 +182,13 @@ std::string describe(const Preprocessing& how) {
   if (how.format != Preprocessing::Format::none) {
     parts.push_back(name_among(format_names, how.format) + " frames");
   }
+  if (is_yuv(how.format)) {
+    parts.push_back(fmt::format("{} with {} range",
+                                name_among(colour_matrix_names, how.colour_matrix),
+                                name_among(colour_range_names, how.colour_range)));
+  }
+  if (how.scales_frames())
+    parts.push_back(fmt::format("resized to {}x{}", how.fitted_width, how.fitted_height));
   if (how.format == Preprocessing::Format::none || how.format == Preprocessing::Format::planar) {
     parts.push_back(name_among(channels_names, how.channels));
   }

@@ -6,6 +6,7 @@
 #include "core/base/files.hpp"
 #include "core/base/paths.hpp"
 #include "core/base/words.hpp"
+#include "core/graph/frame_formats.hpp"
 #include "core/io/image.hpp"
 #include "core/io/tensors.hpp"
 
@@ -59,11 +60,11 @@ bool is_interleaved(const InputSpec& input) {
          image_shape(input)->channels > 1;
 }
 
-// Whether the input takes frames other than NV12. Floats in a raw file then get the same scale and
+// Whether the input takes frames of plain pixels. Floats in a raw file then get the same scale and
 // zero point as images do.
 bool takes_frames(const InputSpec& input) {
   const Preprocessing::Format format = input.preprocessing.format;
-  return format != Preprocessing::Format::none && format != Preprocessing::Format::nv12;
+  return format != Preprocessing::Format::none && !is_encoded(format);
 }
 
 Array frame_of(Array raw, const InputSpec& input) {

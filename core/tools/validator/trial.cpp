@@ -193,7 +193,8 @@ class Run {
   }
 
   void run_tile(const Box& box, const Array& carried, bool restarts) {
-    const bool may_overread = layer_.type().traits.service != LAMINA_SERVICE_CONVERT;
+    const bool may_overread = layer_.type().traits.service != LAMINA_SERVICE_CONVERT &&
+                              !traits_.has(LAMINA_TRAIT_READS_FRAME);
     TileMemory memory(edge_, may_overread ? LAMINA_OVERREAD_BYTES : 0);
     frame_.begin(layer_, flow_, index_, box);
     lamina_tile& tile = frame_.tile();

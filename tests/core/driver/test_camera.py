@@ -41,7 +41,7 @@ def test_formats(tmp_path, kind, levels):
     frames, rgb = frames_and_rgb(kind, 2, seed=0)
     [expected] = run_onnxruntime(model, normalised(rgb[..., ::-1], levels).transpose(0, 3, 1, 2))
 
-    # OpenCV rounds its RGB to bytes.
+    # A colour that lies close to the middle between two levels may be rounded the other way.
     f32 = compile_model(model, tmp_path / "f32.lam", *flags)
     assert snr(expected, run_model(f32, frames)[0]) >= (45 if kind == "nv12" else 100)
 
@@ -66,7 +66,7 @@ def test_grey_model_with_channels_last(tmp_path, kind):
         if kind == "nv12"
         else rgb[0] @ [0.299, 0.587, 0.114]
     )
-    np.testing.assert_allclose(actual[0, :, :, 0], luma, atol=1e-3)
+    np.testing.assert_allclose(actual[0, :, :, 0], luma, atol=0.53)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
@@ -120,4 +120,5 @@ def test_nv12_takes_every_byte_as_opencv_does(tmp_path):
     model = passthrough(tmp_path, [1, HEIGHT, WIDTH, 3])
     artifact = compile_model(model, tmp_path / "net.lam", "--input-format", "nv12")
     expected = cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV12)
-    np.testing.assert_allclose(run_model(artifact, frame)[0][0], expected, atol=0.8)
+    errors = np.abs(run_model(artifact, frame)[0][0] - expected)
+    assert errors.max() <= 1 and errors.mean() < 0.05

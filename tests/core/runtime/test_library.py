@@ -22,7 +22,8 @@ def exported(library):
 def test_libraries_export_only_their_c_entry_points():
     functions = """last_error version model_load model_load_memory model_free model_warnings
         input_count output_count input output context_create context_create_on_port context_free
-        bind_input bind_output bind_raw_output run output_real_shape"""
+        bind_input bind_output bind_raw_output run output_real_shape
+        input_frame bind_planes set_crop map_boxes"""
     assert exported(LIBRARY) == {f"lamina_{name}" for name in functions.split()}
     plugins = list((BUILD / "lib" / "lamina" / "plugins").glob("*.so"))
     assert plugins

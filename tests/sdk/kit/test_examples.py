@@ -1,7 +1,8 @@
 """The examples, built with an installation and no checkout."""
 
-import re
+import json
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -15,6 +16,7 @@ from support.command import (
     run_model,
     snr,
 )
+from support.frames import frame_of, planes_of
 from support.installation import layers_of, on_application_core, run, run_everywhere
 from support.onnx_builder import Net, run_onnxruntime
 
@@ -183,20 +185,46 @@ def test_the_partial_convolution_is_right_and_exact_in_32_kib(
         assert snr(expected, actual) > least_snr
 
 
-def test_the_c_application_reads_pitched_frames_and_integers(example, tmp_path):
-    net = Net()
-    y = net.add("GlobalMaxPool", net.conv(net.input("x", [1, 3, 6, 5]), 3, 7, kernel=3))
-    model = net.save(tmp_path / "net.onnx", y)
-    rows = net.rng.integers(0, 256, (3, 6, 24), np.uint8)
-    frames = rows[:, :, :15].reshape(3, 6, 5, 3)
-    rows.tofile(tmp_path / "frames.rgb")
-    artifact = compile_model(model, tmp_path / "net.lam", "--input-format", "rgb", calib=frames)
+# A detector's rows in its own 32x32 pixels. A frame of 150x90 becomes 32x19, below 6 of padding.
+BOXES = [[0, 2, 16, 15.5, 0.9, 3], [16, 15.5, 32, 25, 0.75, 1], [4, 27, 9, 31, 0.5, 0]]
+BOXES_IN_FRAME = [[0, 0, 75, 45], [75, 45, 150, 90], [18.75, 90, 42.19, 90]]
 
-    printed = run(example("camera") / "camera", artifact, tmp_path / "frames.rgb", 24)
-    found = np.array(re.findall(r"index (\d+), integer (\S+), value (\S+)", printed), float)
-    integers = run_model(artifact, frames, "--raw")[0].reshape(3, 7)
-    values = run_model(artifact, frames)[0].reshape(3, 7)
-    np.testing.assert_allclose(found.T, [integers.argmax(1), integers.max(1), values.max(1)], 1e-6)
+
+def camera_models(folder, kind):
+    """A detector that always finds BOXES, and a classifier that names the strongest colour."""
+    flags = ["--input-format", kind, "--frame-size", "150x90"]
+    net = Net()
+    mean = net.add("ReduceMean", net.input("x", [1, 3, 32, 32]), keepdims=0)
+    model = net.save(folder / "a.onnx", net.add("Min", np.float32(BOXES), net.add("Exp", mean)))
+    detector = compile_model(model, folder / "detector.lam", *flags, "--resize", "letterbox")
+    net = Net()
+    model = net.save(folder / "b.onnx", net.add("GlobalAveragePool", net.input("x", [1, 3, 8, 8])))
+    return detector, compile_model(model, folder / "classifier.lam", *flags)
+
+
+@pytest.mark.parametrize(("kind", "alignment"), [("nv12", 1), ("i420", 4), ("bgr", 64)])
+def test_the_c_application_detects_and_classifies(example, tmp_path, kind, alignment):
+    stream, colours = b"", [(0, 2), (1, 0), (2, 1)]
+    for first, second in colours:
+        rgb = np.full((90, 150, 3), 30, np.uint8)
+        rgb[:45, :75, first] = rgb[45:, 75:, second] = 220
+        for plane in planes_of(frame_of(rgb, kind), kind):
+            rows = plane.reshape(len(plane), -1)
+            stream += np.pad(rows, [(0, 0), (0, -rows.shape[1] % alignment)]).tobytes()
+    (tmp_path / "frames").write_bytes(stream)
+    program = [example("camera") / "camera", "--align", str(alignment)]
+    models = camera_models(tmp_path, kind)
+
+    printed = run(*program, tmp_path / "frames", *models)
+    found = [json.loads(line) for line in printed.splitlines()]
+    assert [row["frame"] for row in found] == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    np.testing.assert_allclose([row["box"] for row in found], BOXES_IN_FRAME * 3, atol=0.06)
+    assert [[row["score"], row["class"]] for row in found] == [box[4:] for box in BOXES] * 3
+    assert [row.get("label") for row in found] == [c for pair in colours for c in (*pair, None)]
+
+    piped = subprocess.run([*program, "-", *models], input=stream + b"1234", capture_output=True)
+    assert (piped.returncode, piped.stdout.decode()) == (1, printed)
+    assert b"frame 3 ends after 4 of" in piped.stderr
 
 
 def test_the_example_passes_save_work_and_keep_the_result(example, tmp_path):

@@ -12,6 +12,7 @@ messages. Its folder is also a whole installation, with the command, the plugins
 from lamina import ort
 from lamina._commands import compile, diff, eval, inspect, list_passes, report, simulate
 from lamina._errors import Error, LaminaWarning
+from lamina._frames import Frame, Planes
 from lamina._installation import prefix
 from lamina._model import Model, Tensor, load
 from lamina._options import Options
@@ -20,9 +21,11 @@ from lamina.lib import _native
 __version__ = _native.version
 __all__ = [
     "Error",
+    "Frame",
     "LaminaWarning",
     "Model",
     "Options",
+    "Planes",
     "Tensor",
     "compile",
     "diff",

@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 
 from lamina._data import Array, PathLike, is_path, path_text
 from lamina._errors import Error, warn
+from lamina._frames import Crop, Crops, Frame, Planes, whole_numbers
 from lamina._installation import PluginPath, load_plugins, plugin_paths, thread_count
 from lamina.lib import _native
 
 Executor = Literal["host", "reference", "sim"]
-Feeds = Mapping[str, ArrayLike] | Sequence[ArrayLike] | ArrayLike
+Feed = ArrayLike | Planes
+Feeds = Mapping[str, Feed] | Sequence[Feed] | Feed
 """Arrays by input name, a list or tuple of them in order, or one array for a single input."""
 Artifact = PathLike | bytes | bytearray | memoryview
 
@@ -29,12 +31,14 @@ class Tensor:
     """What `run(raw=True)` gives: real = scale * (raw - zero_point)."""
     scale: float | None
     zero_point: int | None
+    frame: Frame | None = None
+    """Set for an input that takes a camera's frames."""
 
 
-def _tensor(row: Mapping[str, Any]) -> Tensor:
+def _tensor(row: Mapping[str, Any], frame: tuple[Any, ...] | None = None) -> Tensor:
     dtype, raw_dtype = np.dtype(row["dtype"]), np.dtype(row.get("raw_dtype", row["dtype"]))
-    shape = tuple(row["shape"])
-    return Tensor(row["name"], shape, dtype, raw_dtype, row.get("scale"), row.get("zero_point"))
+    name, shape, camera = row["name"], tuple(row["shape"]), Frame(*frame) if frame else None
+    return Tensor(name, shape, dtype, raw_dtype, row.get("scale"), row.get("zero_point"), camera)
 
 
 class Model:
@@ -46,29 +50,77 @@ class Model:
         self._native = native
         self._loaded_with = loaded_with
         facts = native.inspect()
-        self.inputs = tuple(map(_tensor, facts["inputs"]))
+        self.inputs = tuple(_tensor(row, native.frame(i)) for i, row in enumerate(facts["inputs"]))
         self.outputs = tuple(map(_tensor, facts["outputs"]))
         self.accuracy: Mapping[str, Any] | None = facts["accuracy"]
         """The verdict of `compile()`, as `lamina inspect --json` has it. None without samples."""
         self._names = dict.fromkeys(tensor.name for tensor in self.inputs).keys()
 
-    def run(self, inputs: Feeds, *, raw: bool = False, executor: Executor = "host") -> list[Array]:
-        """Returns the outputs in order. With `raw`, quantized outputs stay integers."""
-        arrays = self._arrays(inputs)
+    def run(
+        self,
+        inputs: Feeds,
+        *,
+        raw: bool = False,
+        executor: Executor = "host",
+        crop: Crop | None = None,
+    ) -> list[Array]:
+        """Returns the outputs in order. With `raw`, quantized outputs stay integers.
+
+        `crop` is the left, top, width and height of the part of a camera's frame to take.
+        """
+        crops = {} if crop is None else self._crops(crop)
         if executor != "host":
-            results = self._native.run_on(executor, _dense(arrays), bool(raw))
+            results = self._native.run_on(executor, _dense(self._arrays(inputs)), bool(raw), crops)
             return [result.copy() for result in results]
+        planes: dict[int, list[Array]] = {}
+        arrays = self._arrays(inputs, planes)
         outputs = [np.empty(t.shape, t.raw_dtype if raw else t.dtype) for t in self.outputs]
-        for index, shape in enumerate(self._native.run(arrays, outputs, bool(raw))):
+        for index, shape in enumerate(self._native.run(arrays, outputs, bool(raw), planes, crops)):
             if tuple(shape) != outputs[index].shape:
                 outputs[index] = outputs[index][tuple(map(slice, shape))].copy()
         return outputs
 
     def trace(
-        self, inputs: Feeds, *, raw: bool = False, executor: Executor = "host"
+        self,
+        inputs: Feeds,
+        *,
+        raw: bool = False,
+        executor: Executor = "host",
+        crop: Crop | None = None,
     ) -> dict[str, Array]:
         """Every layer's outputs, under the source model's names and in the order of computing."""
-        return self._native.trace(executor, _dense(self._arrays(inputs)), bool(raw))
+        crops = {} if crop is None else self._crops(crop)
+        return self._native.trace(executor, _dense(self._arrays(inputs)), bool(raw), crops)
+
+    def map_boxes(
+        self,
+        rows: ArrayLike,
+        *,
+        crop: Sequence[int] | None = None,
+        image_size: Sequence[int] | None = None,
+        input: str | None = None,
+    ) -> Array:
+        """Returns a copy whose boxes are in the frame's pixels rather than the network's.
+
+        Each row begins with left, top, right and bottom. `crop` is that of the run. With
+        `image_size`, a width and a height, the boxes go on to an image of that size which was
+        prepared as the commands prepare a file. `input` is by default the first.
+        """
+        mapped = np.array(rows, np.float32, order="C")
+        if mapped.ndim == 0 or mapped.shape[-1] < 4:
+            raise Error(f"a box has at least 4 numbers, but the rows are {list(mapped.shape)}")
+        if crop is not None and image_size is not None:
+            raise Error("give either a crop or an image_size")
+        width, height = 0, 0
+        if image_size is not None:
+            width, height = whole_numbers(image_size, "image_size", ("width", "height"))
+            if not 0 < min(width, height) <= max(width, height) <= 65536:
+                raise Error(f"an image has 1 to 65536 pixels a side, not {width}x{height}")
+        name = self.inputs[0].name if input is None else input
+        crops = {} if crop is None else self._crops({name: crop})
+        table = mapped.reshape(-1, mapped.shape[-1])
+        self._native.map_boxes(self._index(name), table, crops, width, height)
+        return mapped
 
     def save(self, path: PathLike) -> None:
         """Writes a .lam file. It replaces only another artifact, which a failure leaves whole."""
@@ -87,7 +139,23 @@ class Model:
 
         return f"<lamina.Model {listed(self.inputs)} -> {listed(self.outputs)}>"
 
-    def _arrays(self, inputs: Feeds) -> list[Array]:
+    def _index(self, name: str) -> int:
+        if name not in self._names:
+            raise Error(f'there is no input "{name}"\n{self._listed_inputs()}')
+        return list(self._names).index(name)
+
+    def _crops(self, crop: Crop) -> Crops:
+        if not isinstance(crop, Mapping):
+            # Where no input takes crops, the core says so of the first.
+            takers = [t for t in self.inputs if t.frame and t.frame.takes_crops] or self.inputs[:1]
+            crop = dict.fromkeys((tensor.name for tensor in takers), crop)
+        sides = "left", "top", "width", "height"
+        return {
+            self._index(name): whole_numbers(part, "crop", sides) for name, part in crop.items()
+        }
+
+    def _arrays(self, inputs: Feeds, planes: dict[int, list[Array]] | None = None) -> list[Array]:
+        """If there is a dict for them, planes go into it and stay apart. Else they are joined."""
         values: Sequence[Any]
         if isinstance(inputs, np.ndarray):
             values = (inputs,)
@@ -101,9 +169,18 @@ class Model:
             wanted = f"{len(self.inputs)} input{'' if len(self.inputs) == 1 else 's'}"
             raise Error(f"the model takes {wanted}, but got {len(values)}\n{self._listed_inputs()}")
 
-        arrays = []
+        arrays: list[Array] = []
         for tensor, value in zip(self.inputs, values, strict=True):
+            if isinstance(value, Planes):
+                rows = value.rows_for(tensor.name, tensor.frame, tensor.dtype, tensor.shape)
+                if planes is not None:
+                    planes[len(arrays)] = rows
+                    arrays.append(rows[0])
+                    continue
+                value = np.concatenate([plane.ravel() for plane in rows]).reshape(tensor.shape)
             array = np.asarray(value)
+            if tensor.frame is not None:
+                array = tensor.frame.as_batch(array, tensor.shape)
             if array.dtype != tensor.dtype or array.shape != tensor.shape:
                 raise Error(
                     f'input "{tensor.name}" must be {tensor.dtype} {list(tensor.shape)}, '

@@ -55,7 +55,12 @@ class Options(TypedDict, total=False):
     resize_filter: PerInput[str]
     pad_value: PerInput[float]
     letterbox_anchor: PerInput[Literal["center", "top-left"]]
-    input_format: PerInput[Literal["rgb", "bgr", "planar", "nv12"]]
+    input_format: PerInput[
+        Literal["nv12", "nv21", "i420", "yuyv", "uyvy", "rgb", "bgr", "rgba", "bgra", "planar"]
+    ]
+    frame_size: PerInput[Sequence[int] | str]
+    color_matrix: PerInput[Literal["bt601", "bt709"]]
+    color_range: PerInput[Literal["limited", "full"]]
     input_type: PerInput[str]
     frame_mean: PerInput[Numbers]
     frame_scale: PerInput[Numbers]

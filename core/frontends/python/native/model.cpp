@@ -1,6 +1,9 @@
 // The bindings that load, save and run a model.
 #include <nlohmann/json.hpp>
 
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+
 #include "core/artifact/plugin_versions.hpp"
 #include "core/frontends/python/native/bindings.hpp"
 #include "core/runtime/linux/context_pool.hpp"
@@ -13,6 +16,28 @@ namespace {
 
 using namespace core;
 
+// By input: left, top, width and height.
+using Crops = std::map<int, std::array<int64_t, 4>>;
+// By input: the planes that take the place of its array, each as rows of bytes.
+using Planes = std::map<int, std::vector<InputArray>>;
+
+std::optional<Rect> crop_of(const Crops& crops, int input) {
+  const auto found = crops.find(input);
+  if (found == crops.end()) return {};
+  const auto [left, top, width, height] = found->second;
+  return Rect{left, top, width, height};
+}
+
+void bind_planes(Context& context, int index, const std::vector<InputArray>& arrays) {
+  std::vector<lamina_plane> planes;
+  for (const InputArray& rows : arrays) {
+    // NumPy may give a single row any stride.
+    const int64_t pitch = rows.shape(0) > 1 ? rows.stride(0) : static_cast<int64_t>(rows.shape(1));
+    planes.push_back({rows.data(), pitch * static_cast<int64_t>(rows.itemsize())});
+  }
+  context.bind_planes(index, planes);
+}
+
 void bind_input(Context& context, int index, const InputArray& array) {
   int64_t strides[max_rank];
   for (size_t axis = 0; axis < array.ndim(); ++axis) {
@@ -23,11 +48,21 @@ void bind_input(Context& context, int index, const InputArray& array) {
 
 // Returns the outputs' real shapes, or nothing if each output fills its array.
 std::vector<std::vector<int64_t>> run(ContextPool& pool, const std::vector<InputArray>& inputs,
-                                      const std::vector<OutputArray>& outputs, bool raw) {
+                                      const std::vector<OutputArray>& outputs, bool raw,
+                                      const Planes& planes, const Crops& crops) {
   const InCore in_core;
   const ContextPool::Lease context = pool.take();
   const std::vector<lamina_io>& described = pool.model().outputs();
-  for (int i = 0; i < std::ssize(inputs); ++i) bind_input(*context, i, inputs[i]);
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (planes.contains(i)) {
+      bind_planes(*context, i, planes.at(i));
+    } else {
+      bind_input(*context, i, inputs[i]);
+    }
+    // The context may still have the crop of an earlier run.
+    if (crops.contains(i) || pool.graph().inputs[i].preprocessing.scales_frames())
+      context->set_crop(i, crop_of(crops, i));
+  }
   for (int i = 0; i < std::ssize(outputs); ++i) {
     const bool has_integers = described[i].raw_dtype != LAMINA_DTYPE_UNKNOWN;
     if (has_integers) context->bind_raw_output(i, nullptr);
@@ -55,7 +90,7 @@ std::vector<std::vector<int64_t>> run(ContextPool& pool, const std::vector<Input
 // Runs the model on the reference executor or the simulator. Their kernels may read past the end of
 // an input, so the inputs are copied into the core's own padded buffers.
 std::vector<Array> run_on(const ContextPool& pool, const std::string& executor,
-                          const std::vector<InputArray>& inputs, bool raw,
+                          const std::vector<InputArray>& inputs, bool raw, const Crops& crops,
                           std::vector<Array>* trace) {
   const InCore in_core;
   std::vector<Array> copies;
@@ -64,23 +99,26 @@ std::vector<Array> run_on(const ContextPool& pool, const std::string& executor,
     copy.data = Blob::copy_of(copy.data.data(), copy.data.size());
   }
   const Model& model = pool.model();
-  Runner runner(model.artifact(), model.registry(), executor_named(executor), pool.threads());
+  Artifact artifact = model.artifact();
+  for (const auto& crop : crops)
+    artifact = model.cropped(crop.first, *crop_of(crops, crop.first), std::move(artifact));
+  Runner runner(std::move(artifact), model.registry(), executor_named(executor), pool.threads());
   return runner.run(copies, raw, trace);
 }
 
 nb::list run_elsewhere(const ContextPool& pool, const std::string& executor,
-                       const std::vector<InputArray>& inputs, bool raw) {
+                       const std::vector<InputArray>& inputs, bool raw, const Crops& crops) {
   nb::list outputs;
-  for (const Array& output : run_on(pool, executor, inputs, raw, nullptr)) {
+  for (const Array& output : run_on(pool, executor, inputs, raw, crops, nullptr)) {
     outputs.append(to_python(output));
   }
   return outputs;
 }
 
 nb::dict trace(const ContextPool& pool, const std::string& executor,
-               const std::vector<InputArray>& inputs, bool raw) {
+               const std::vector<InputArray>& inputs, bool raw, const Crops& crops) {
   std::vector<Array> stored;
-  run_on(pool, executor, inputs, raw, &stored);
+  run_on(pool, executor, inputs, raw, crops, &stored);
   const DefaultFloatMode float_mode;
   nb::dict tensors;
   for (const Node& node : pool.graph().nodes) {
@@ -92,6 +130,33 @@ nb::dict trace(const ContextPool& pool, const std::string& executor,
     }
   }
   return tensors;
+}
+
+// Returns the arguments of lamina.Frame, or None for an input that takes no frames.
+nb::object frame_of(const ContextPool& pool, int input) {
+  const Input& own = pool.graph().inputs.at(input);
+  if (frame_planes(own.preprocessing.format, pool.graph()[own.tensor].shape).count == 0)
+    return nb::none();
+  const lamina_frame frame = pool.model().frame(input);
+  nb::list planes;
+  for (int i = 0; i < frame.plane_count; ++i)
+    planes.append(nb::make_tuple(frame.rows[i], frame.row_bytes[i]));
+  return nb::make_tuple(frame.format, frame.width, frame.height, frame.takes_crops,
+                        nb::tuple(planes));
+}
+
+// An image size of 0 stands for the frame.
+void map_boxes(const ContextPool& pool, int input,
+               const nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>& rows,
+               const Crops& crops, int64_t image_width, int64_t image_height) {
+  const InCore in_core;
+  const std::vector<ImageFit> fits =
+      crops.contains(input)
+          ? std::vector{pool.model().fit(input, crop_of(crops, input))}
+          : fits_of_image(input_specs(pool.graph()).at(input), image_height, image_width);
+  for (size_t row = 0; row < rows.shape(0); ++row) {
+    for (const ImageFit& fit : fits) fit.map_box(&rows(row, 0));
+  }
 }
 
 ContextPool* load_file(const std::string& path, const Registry& registry, int threads) {
@@ -118,6 +183,8 @@ void bind_model(nb::module_& module) {
       .def("run", run)
       .def("run_on", run_elsewhere)
       .def("trace", trace)
+      .def("frame", frame_of)
+      .def("map_boxes", map_boxes)
       .def("inspect",
            [](const ContextPool& pool) {
              const Model& model = pool.model();

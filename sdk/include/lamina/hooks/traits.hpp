@@ -64,6 +64,10 @@ class Traits {
     traits_.axis = axis;
     return flag(LAMINA_TRAIT_CONCATENATION);
   }
+  Traits& reads_frame(int placement_input) {
+    traits_.input = placement_input;
+    return flag(LAMINA_TRAIT_READS_FRAME);
+  }
   // Lets Lamina fuse later layers into this one. The kernel must then do their work, most simply by
   // calling apply_epilogue().
   Traits& accepts_epilogues(uint32_t kinds = LAMINA_EPILOGUE_CLAMP | LAMINA_EPILOGUE_TABLE |

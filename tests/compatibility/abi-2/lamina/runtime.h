@@ -105,4 +105,48 @@ LAMINA_EXPORT lamina_status lamina_run(lamina_context* context);
 LAMINA_EXPORT lamina_status lamina_output_real_shape(const lamina_context* context, int32_t index,
                                                      lamina_shape* shape);
 
+/* The rest is for inputs that were compiled with --input-format, and so take a camera's frames. */
+
+#define LAMINA_MAX_PLANES 3
+
+typedef struct lamina_frame {
+  uint32_t size;      /* sizeof(lamina_frame), which the caller sets. */
+  const char* format; /* As --input-format spells it. */
+  int32_t width, height;
+  bool takes_crops; /* It was compiled with --frame-size. */
+  /* In a frame without gaps, the planes lie one after the other in this order. */
+  int32_t plane_count;
+  int64_t rows[LAMINA_MAX_PLANES], row_bytes[LAMINA_MAX_PLANES];
+} lamina_frame;
+
+/* Describes the frames of an input. It fails for an input that takes none. */
+LAMINA_EXPORT lamina_status lamina_input_frame(const lamina_model* model, int32_t index,
+                                               lamina_frame* frame);
+
+typedef struct lamina_plane {
+  const void* data; /* The first row. */
+  int64_t pitch;    /* The bytes from one row to the next, which are negative if rows go up. */
+} lamina_plane;
+
+/* Binds a frame plane by plane, in place of lamina_bind_input(). The input's batch must be 1, and
+ * no plane may share memory with an output. */
+LAMINA_EXPORT lamina_status lamina_bind_planes(lamina_context* context, int32_t index,
+                                               const lamina_plane* planes, int32_t plane_count);
+
+typedef struct lamina_rect {
+  int32_t left, top, width, height;
+} lamina_rect;
+
+/* Makes later runs take only this part of each frame, and resize it as they would a whole frame.
+ * NULL means the whole frame again. A rectangle that is empty or leaves the frame is refused, and
+ * the crop then stays as it was. */
+LAMINA_EXPORT lamina_status lamina_set_crop(lamina_context* context, int32_t index,
+                                            const lamina_rect* crop);
+
+/* Maps boxes from the network's pixels to those of the frame, and clips them to the present crop.
+ * Each of the `count` rows has `row_length` floats, of which the first four are a box's left, top,
+ * right and bottom. The others stay as they are. */
+LAMINA_EXPORT lamina_status lamina_map_boxes(const lamina_context* context, int32_t index,
+                                             float* rows, int64_t count, int64_t row_length);
+
 #endif

@@ -17,7 +17,14 @@ enum {
   LAMINA_TRAIT_CLAMP = 1 << 2,  /* Output 0 is `input`, limited to `low` and `high`. */
   LAMINA_TRAIT_AFFINE = 1 << 3, /* Output 0 is `input` * gains[c] + offsets[c], c along `axis`. */
   LAMINA_TRAIT_SUM = 1 << 4,    /* Output 0 is input 0 + input 1, as arithmetic.h defines it. */
-  LAMINA_TRAIT_CONCATENATION = 1 << 5 /* Output 0 is all inputs, joined along `axis`. */
+  LAMINA_TRAIT_CONCATENATION = 1 << 5, /* Output 0 is all inputs, joined along `axis`. */
+  /* The inputs that the layer fetches are the planes of a camera's frame. The kernel takes them
+   * with any strides and reads nothing but their elements, so they may stay in the application's
+   * buffers. `input` is the placement, an int64 [2, 4] constant that Lamina replaces when the
+   * application sets a crop. For the rows and then for the columns, it has the first pixel to take,
+   * the number of pixels, the number that they are scaled to, and the output's index for the first
+   * of those. */
+  LAMINA_TRAIT_READS_FRAME = 1 << 6
 };
 
 enum {

@@ -1,0 +1,3 @@
+#include "lamina/plugin.hpp"
+
+LAMINA_PLUGIN("lamina.camera", LAMINA_VERSION)
