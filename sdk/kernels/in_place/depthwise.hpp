@@ -10,9 +10,12 @@ namespace lamina::kernels::in_place {
 
 template <class X>
 class Depthwise {
+  // The type of a weight less its zero point. Signed bytes without one stay bytes.
+  using Centred = std::conditional_t<sizeof(X) == 1, int16_t,
+                                     std::conditional_t<sizeof(X) == 2, int32_t, float>>;
   // The buffer holds 3 x 3 taps of 64 channels of bytes.
-  static constexpr ptrdiff_t capacity = 1152 / sizeof(Centred<X>), fewest_channels = 8;
-  static constexpr ptrdiff_t most_taps = std::min<ptrdiff_t>(capacity / fewest_channels, 49);
+  static constexpr ptrdiff_t buffer_bytes = sizeof(X) == 1 ? 576 : 1152;
+  static constexpr ptrdiff_t fewest_channels = 8, most_taps = 49;
 
  public:
   using Input = X;
@@ -20,12 +23,17 @@ class Depthwise {
   static bool suits(const Problem& problem) {
     const Filters& w = problem.w;
     return problem.group_outputs == 1 && w.inputs == 1 && w.taps() > 0 && w.taps() <= most_taps &&
-           problem.is_planar() && problem.x.has_adjacent_channels() &&
+           w.taps() * fewest_channels <= capacity(keeps_bytes(problem)) && problem.is_planar() &&
+           problem.x.has_adjacent_channels() &&
            (std::is_integral_v<X> || (w.dtype == DType::f32 && !problem.carried));
   }
 
   explicit Depthwise(const Problem& problem)
-      : rows(problem, height), columns(problem, width), problem_(problem) {
+      : rows(problem, height),
+        columns(problem, width),
+        problem_(problem),
+        keeps_bytes_(keeps_bytes(problem)),
+        taps_(rows.taps * columns.taps) {
     std::fill_n(border_, Sums<X>::most_channels, static_cast<X>(problem.x_zero_point));
     uintptr_t* place = inner_places_;
     for (ptrdiff_t j = 0; j < rows.taps; ++j) {
@@ -36,19 +44,23 @@ class Depthwise {
 
   // Returns how many channels from `first` on it takes together.
   ptrdiff_t take_channels(ptrdiff_t first) {
-    const ptrdiff_t taps = rows.taps * columns.taps;
-    const ptrdiff_t fitting =
-        std::min(capacity / taps / fewest_channels * fewest_channels, Sums<X>::most_channels);
+    const ptrdiff_t fitting = std::min(
+        capacity(keeps_bytes_) / taps_ / fewest_channels * fewest_channels, Sums<X>::most_channels);
     const auto channels =
         static_cast<ptrdiff_t>(std::min<int64_t>(problem_.y.channels - first, fitting));
     first_ = first;
-    weights_ = {values_, taps,
-                (channels + fewest_channels - 1) / fewest_channels * fewest_channels};
-    if (channels < weights_.pitch) std::fill_n(values_, taps * weights_.pitch, 0);
-    if (sizeof(X) == 1 && problem_.w.dtype == DType::i8) {
-      transpose<std::conditional_t<sizeof(X) == 1, int8_t, X>>(channels);
+    pitch_ = (channels + fewest_channels - 1) / fewest_channels * fewest_channels;
+    if (channels < pitch_) std::memset(centred_, 0, sizeof centred_);
+    if constexpr (sizeof(X) == 1) {
+      if (keeps_bytes_) {
+        transpose<int8_t>(channels, reinterpret_cast<int8_t*>(centred_));
+      } else if (problem_.w.dtype == DType::i8) {
+        transpose<int8_t>(channels, centred_);
+      } else {
+        transpose<uint8_t>(channels, centred_);
+      }
     } else {
-      transpose<X>(channels);
+      transpose<X>(channels, centred_);
     }
     return channels;
   }
@@ -66,14 +78,29 @@ class Depthwise {
       const Pixel& pixel = block.pixels[p];
       const uintptr_t corner = image_ + offset_of(pixel.top, pixel.left);
       const bool is_inner = rows.holds_window(pixel.top) && columns.holds_window(pixel.left);
-      multiply_taps(corner, is_inner ? inner_places_ : padded_places(pixel, corner), weights_,
-                    sums.offsets, sums.of(p));
+      const uintptr_t* places = is_inner ? inner_places_ : padded_places(pixel, corner);
+      if constexpr (sizeof(X) == 1) {
+        if (keeps_bytes_) {
+          const TapWeights<int8_t> bytes{reinterpret_cast<const int8_t*>(centred_), taps_, pitch_};
+          multiply_taps(corner, places, bytes, sums.offsets, sums.of(p));
+          continue;
+        }
+      }
+      multiply_taps(corner, places, TapWeights<Centred>{centred_, taps_, pitch_}, sums.offsets,
+                    sums.of(p));
     }
   }
 
   const Direction rows, columns;
 
  private:
+  static bool keeps_bytes(const Problem& problem) {
+    return sizeof(X) == 1 && problem.w.dtype == DType::i8 && !has_zero_points(problem.w);
+  }
+  static ptrdiff_t capacity(bool keeps_bytes) {
+    return buffer_bytes / (keeps_bytes ? 1 : ptrdiff_t{sizeof(Centred)});
+  }
+
   // Addresses are unsigned numbers here, because the corner of a window may lie outside the image.
   uintptr_t offset_of(ptrdiff_t row, ptrdiff_t column) const {
     return static_cast<uintptr_t>(row) * static_cast<uintptr_t>(rows.x_stride) +
@@ -98,32 +125,32 @@ class Depthwise {
     return padded_places_;
   }
 
-  template <class W>
-  void transpose(ptrdiff_t channels) {
+  template <class W, class T>
+  void transpose(ptrdiff_t channels, T* to) const {
     const Filters& w = problem_.w;
-    const lamina_quantization& scales = w.quantization;
     const auto pitch = static_cast<ptrdiff_t>(w.output_stride);
-    const bool has_many_zero_points = scales.count > 1 && scales.zero_points != nullptr;
-    const auto shared = static_cast<Centred<X>>(has_many_zero_points ? 0 : w.zero_point(0));
-    Centred<X>* __restrict to = values_;
+    const auto line_stride = static_cast<ptrdiff_t>(w.tap_stride[height]);
+    const auto column_stride = static_cast<ptrdiff_t>(w.tap_stride[width]);
+    const int32_t* zero_points =
+        sizeof(T) > 1 && w.quantization.count > 1 ? w.quantization.zero_points : nullptr;
+    const auto shared = static_cast<T>(zero_points ? 0 : w.zero_point(0));
+    const W* filters = static_cast<const W*>(w.data) + first_ * pitch;
     for (ptrdiff_t j = 0; j < rows.taps; ++j) {
-      for (ptrdiff_t i = 0; i < columns.taps; ++i, to += weights_.pitch) {
-        const W* __restrict tap = static_cast<const W*>(w.data) + first_ * pitch +
-                                  j * w.tap_stride[height] + i * w.tap_stride[width];
-        gather_weights(tap, pitch, channels, shared, to);
-        for (ptrdiff_t c = 0; has_many_zero_points && c < channels; ++c)
-          to[c] -= static_cast<Centred<X>>(scales.zero_points[first_ + c]);
+      for (ptrdiff_t i = 0; i < columns.taps; ++i, to += pitch_) {
+        gather_weights(filters + j * line_stride + i * column_stride, pitch, channels, shared, to);
+        for (ptrdiff_t c = 0; zero_points && c < channels; ++c)
+          to[c] -= static_cast<T>(zero_points[first_ + c]);
       }
     }
   }
 
   const Problem& problem_;
-  ptrdiff_t first_ = 0;
+  bool keeps_bytes_;
+  ptrdiff_t taps_, first_ = 0, pitch_ = 0;
   uintptr_t image_ = 0;
-  TapWeights<X> weights_{};
   uintptr_t inner_places_[most_taps], padded_places_[most_taps];
   X border_[Sums<X>::most_channels];
-  alignas(16) Centred<X> values_[capacity];
+  Centred centred_[buffer_bytes / sizeof(Centred)];
 };
 
 }  // namespace lamina::kernels::in_place

@@ -29,6 +29,7 @@ class Gemm {
         flip_(problem.w.dtype == DType::i8 ? 0x80 : 0),
         border_(flipped(static_cast<X>(problem.x_zero_point), flip_)) {
     const Filters& w = problem.w;
+    has_zero_points_ = std::is_integral_v<X> && has_zero_points(w);
     has_products_ = w.inputs > 0 && w.taps() > 0;
     if (!has_products_) return;
     // A chunk is a run of a filter's weights, so it is cut on one axis and whole on those within.
@@ -54,13 +55,6 @@ class Gemm {
     first_ = first;
     channels_ = static_cast<ptrdiff_t>(
         std::min<int64_t>(problem_.rest_of_group(first), Sums<X>::most_channels));
-    const lamina_quantization& scales = problem_.w.quantization;
-    int32_t any = 0;
-    if (std::is_integral_v<X> && scales.zero_points != nullptr) {
-      const int32_t* zero_points = scales.zero_points + (scales.count > 1 ? first : 0);
-      for (ptrdiff_t c = 0; c < (scales.count > 1 ? channels_ : 1); ++c) any |= zero_points[c];
-    }
-    has_zero_points_ = any != 0;
     return channels_;
   }
 
@@ -184,34 +178,39 @@ class Gemm {
 
   template <class W>
   void add_products(const Chunk& chunk, int count, bool resumes, Sums<X>& sums) {
-    const ptrdiff_t paired = reads_in_place_ ? channels_ & ~1 : 0;
-    if (paired > 0) {
-      const FilterPairs<W> filters{reinterpret_cast<const W*>(chunk.weights), filter_pitch_, paired,
-                                   chunk.steps};
-      multiply(windows_, count, filters, resumes, sums, 0);
+    const auto* filters = reinterpret_cast<const W*>(chunk.weights);
+    const ptrdiff_t paired = channels_ & ~1;
+    if (!reads_in_place_) {
+      add_copied_filters<W>(chunk, count, resumes, sums);
+    } else if (paired > 0) {
+      multiply(windows_, count, FilterPairs<W>{filters, filter_pitch_, paired, chunk.steps},
+               resumes, sums, 0);
     }
-    if (paired < channels_) add_other_filters<W>(chunk, paired, count, resumes, sums);
+    if (reads_in_place_ && paired < channels_) [[unlikely]] {
+      add_pair(filters + paired * filter_pitch_, 0, paired, chunk, count, resumes, sums);
+    }
     if constexpr (std::is_integral_v<X>) {
       if (has_zero_points_) subtract_zero_points<W>(chunk, count, sums);
     }
   }
 
-  // Takes the filters that have gaps, by copying them, and an odd last one, by taking it twice.
+  // With a pitch of zero, this takes an odd last filter twice.
   template <class W>
-  [[gnu::noinline]] void add_other_filters(const Chunk& chunk, ptrdiff_t first, int count,
-                                           bool resumes, Sums<X>& sums) {
-    W copies[2][capacity];
-    for (ptrdiff_t c = first; c < channels_; c += 2) {
+  [[gnu::noinline]] void add_pair(const W* filter, ptrdiff_t pitch, ptrdiff_t channel,
+                                  const Chunk& chunk, int count, bool resumes, Sums<X>& sums) {
+    multiply(windows_, count, FilterPairs<W>{filter, pitch, 2, chunk.steps}, resumes, sums,
+             channel);
+  }
+
+  template <class W>
+  [[gnu::noinline]] void add_copied_filters(const Chunk& chunk, int count, bool resumes,
+                                            Sums<X>& sums) {
+    W copies[2 * capacity];
+    for (ptrdiff_t c = 0; c < channels_; c += 2) {
       const bool is_pair = c + 1 < channels_;
-      const W* filter = copies[0];
-      if (reads_in_place_) {
-        filter = reinterpret_cast<const W*>(chunk.weights) + c * filter_pitch_;
-      } else {
-        copy_filter(chunk, c, copies[0]);
-        if (is_pair) copy_filter(chunk, c + 1, copies[1]);
-      }
-      multiply(windows_, count, FilterPairs<W>{filter, is_pair ? capacity : 0, 2, chunk.steps},
-               resumes, sums, c);
+      copy_filter(chunk, c, copies);
+      if (is_pair) copy_filter(chunk, c + 1, copies + capacity);
+      add_pair(copies, is_pair ? capacity : 0, c, chunk, count, resumes, sums);
     }
   }
 

@@ -31,6 +31,7 @@ template <int Columns>
 #pragma GCC unroll 1
         for (ptrdiff_t i = 0; i < columns; ++i) copy(i);
       } else {
+#pragma GCC unroll 3
         for (int i = 0; i < Columns; ++i) copy(i);
       }
       line += line_stride;
@@ -178,73 +179,80 @@ inline void multiply(const Windows<int16_t>& windows, int /*pixels*/,
                      ptrdiff_t channel) {
   for (ptrdiff_t n = 0; n < filters.count; ++n, ++channel) {
     int64_t partial[block_pixels];
+#pragma GCC unroll 3
     for (int p = 0; p < block_pixels; ++p)
       partial[p] = static_cast<int64_t>((resumes ? sums.of(p) : sums.offsets)[channel]);
     const int16_t *filter = filters.first + n * filters.pitch, *x = windows.of(0);
 #pragma GCC unroll 1
     for (ptrdiff_t step = 0; step < filters.steps; ++step, filter += 8, x += 8) {
       const int16x8_t w = vld1q_s16(filter);
+#pragma GCC unroll 3
       for (int p = 0; p < block_pixels; ++p)
         partial[p] = vmlaldavaq_s16(partial[p], w, vld1q_s16(x + p * Windows<int16_t>::capacity));
     }
+#pragma GCC unroll 3
     for (int p = 0; p < block_pixels; ++p) sums.of(p)[channel] = partial[p];
   }
 }
 
-inline void gather_weights(const int8_t* from, ptrdiff_t pitch, ptrdiff_t count, int16_t zero_point,
-                           int16_t* to) {
+inline void gather_weights(const int8_t* from, ptrdiff_t pitch, ptrdiff_t count,
+                           int8_t /*zero_point*/, int8_t* to) {
   if (pitch < 0 || pitch > UINT16_MAX / 7)
-    return gather_weights<int8_t>(from, pitch, count, zero_point, to);
+    return gather_weights<int8_t, int8_t>(from, pitch, count, 0, to);
   const uint16x8_t places = vmulq_n_u16(vidupq_n_u16(0, 1), static_cast<uint16_t>(pitch));
-#pragma GCC unroll 1
   for (; count > 0; count -= 8, from += 8 * pitch, to += 8) {
     const mve_pred16_t active = vctp16q(count);
-    const int16x8_t weights = vldrbq_gather_offset_z_s16(from, places, active);
-    vst1q_p_s16(to, vsubq_n_s16(weights, zero_point), active);
+    vstrbq_p_s16(to, vldrbq_gather_offset_z_s16(from, places, active), active);
   }
 }
 
+inline int16x8_t load_widened(const int8_t* from) { return vldrbq_s16(from); }
+inline int16x8_t load_widened(const int16_t* from) { return vld1q_s16(from); }
+
 // Helium has no widening multiply-add of two vectors. The products of the even channels and of the
 // odd ones are added apart, and the store interleaves them again.
-template <int Vectors>
+template <int Vectors, class T>
 [[gnu::always_inline]] inline void multiply_taps_of(uintptr_t corner, const uintptr_t* places,
-                                                    ptrdiff_t taps, const int16_t* weights,
-                                                    ptrdiff_t pitch, const uint32_t* offsets,
-                                                    uint32_t* sums) {
+                                                    ptrdiff_t taps, const T* weights,
+                                                    ptrdiff_t pitch, const uint32_t*& offsets,
+                                                    uint32_t*& sums) {
   int32x4x2_t partial[Vectors];
-  for (int v = 0; v < Vectors; ++v)
-    partial[v] = vld2q_s32(reinterpret_cast<const int32_t*>(offsets) + 8 * v);
+#pragma GCC unroll 2
+  for (int v = 0; v < Vectors; ++v, offsets += 8)
+    partial[v] = vld2q_s32(reinterpret_cast<const int32_t*>(offsets));
 #pragma GCC unroll 1
   do {
     const auto* pixel = reinterpret_cast<const uint8_t*>(corner + *places++);
+#pragma GCC unroll 2
     for (int v = 0; v < Vectors; ++v) {
       const int16x8_t x = vreinterpretq_s16_u16(vldrbq_u16(pixel + 8 * v));
-      const int16x8_t w = vld1q_s16(weights + 8 * v);
+      const int16x8_t w = load_widened(weights + 8 * v);
       partial[v].val[0] = vaddq_s32(partial[v].val[0], vmullbq_int_s16(x, w));
       partial[v].val[1] = vaddq_s32(partial[v].val[1], vmulltq_int_s16(x, w));
     }
     weights += pitch;
   } while (--taps != 0);
-  for (int v = 0; v < Vectors; ++v) vst2q_s32(reinterpret_cast<int32_t*>(sums) + 8 * v, partial[v]);
+#pragma GCC unroll 2
+  for (int v = 0; v < Vectors; ++v, sums += 8)
+    vst2q_s32(reinterpret_cast<int32_t*>(sums), partial[v]);
 }
 
-inline void multiply_taps(uintptr_t corner, const uintptr_t* places,
-                          const TapWeights<uint8_t>& weights, const uint32_t* offsets,
-                          uint32_t* sums) {
+template <class T>
+[[gnu::always_inline]] inline void multiply_taps(uintptr_t corner, const uintptr_t* places,
+                                                 const TapWeights<T>& weights,
+                                                 const uint32_t* offsets, uint32_t* sums) {
   const ptrdiff_t taps = weights.taps, pitch = weights.pitch;
-  const int16_t* values = weights.values;
-  ptrdiff_t c = 0;
+  const T* values = weights.values;
 #pragma GCC unroll 1
-  for (; c + 16 <= pitch; c += 16)
-    multiply_taps_of<2>(corner + c, places, taps, values + c, pitch, offsets + c, sums + c);
-  if (c < pitch)
-    multiply_taps_of<1>(corner + c, places, taps, values + c, pitch, offsets + c, sums + c);
+  for (ptrdiff_t left = pitch; left >= 16; left -= 16, corner += 16, values += 16)
+    multiply_taps_of<2>(corner, places, taps, values, pitch, offsets, sums);
+  if ((pitch & 8) != 0) multiply_taps_of<1>(corner, places, taps, values, pitch, offsets, sums);
 }
 
 // The low 32 bits of each sum are added exactly. The bits from the 16th up are added as well, each
 // product rounded down, and that estimate is close enough to tell how often the low bits wrapped.
 inline void multiply_taps(uintptr_t corner, const uintptr_t* places,
-                          const TapWeights<int16_t>& weights, const uint64_t* offsets,
+                          const TapWeights<int32_t>& weights, const uint64_t* offsets,
                           uint64_t* sums) {
 #pragma GCC unroll 1
   for (ptrdiff_t c = 0; c < weights.pitch; c += 4, corner += 8) {
@@ -300,6 +308,7 @@ inline void requantize_block(const uint32_t* sums, const Requantization& stage,
 #pragma GCC unroll 1
   for (size_t left = static_cast<size_t>(stage.channels) / 4; left != 0; --left) {
     const float32x4_t multiplier = vld1q_f32(multipliers);
+#pragma GCC unroll 3
     for (int p = 0; p < block_pixels; ++p) {
       const float32x4_t steps = vmulq_f32(load_as_floats(middle + (p - 1) * pitch), multiplier);
       vstrbq_s32(reinterpret_cast<int8_t*>(results[p]), round(steps));

@@ -20,6 +20,14 @@ bool has_small_positions(const Problem& problem) {
   return true;
 }
 
+// This is apart so that the stack holds the copy only for a plugin that needs it.
+[[gnu::noinline]] lamina_status run_completed(const lamina_convolution& given, Kernel* f32,
+                                              Kernel* int8, Kernel* int16, lamina_error* error) {
+  lamina_convolution call = completed(given);
+  call.size = sizeof call;
+  return run(call, f32, int8, int16, error);
+}
+
 }  // namespace
 
 template <class X>
@@ -50,9 +58,9 @@ lamina_status prepare(const lamina_convolution* whole, const lamina_host* /*host
   return fault == nullptr ? LAMINA_OK : refuse_operands(error, fault);
 }
 
-lamina_status run(const lamina_convolution& given, Kernel* f32, Kernel* int8, Kernel* int16,
+lamina_status run(const lamina_convolution& call, Kernel* f32, Kernel* int8, Kernel* int16,
                   lamina_error* error) {
-  const lamina_convolution call = completed(given);
+  if (call.size < sizeof call) return run_completed(call, f32, int8, int16, error);
   const char* fault = Problem::check(call);
   if (fault == nullptr) {
     Kernel* kernel = call.x->dtype == LAMINA_U8 ? int8 : call.x->dtype == LAMINA_I16 ? int16 : f32;

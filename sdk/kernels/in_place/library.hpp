@@ -25,7 +25,7 @@ const char* run_as(const lamina_convolution& call);
 
 lamina_status prepare(const lamina_convolution* whole, const lamina_host* host,
                       const lamina_prepared_convolution** prepared, lamina_error* error);
-lamina_status run(const lamina_convolution& given, Kernel* f32, Kernel* int8, Kernel* int16,
+lamina_status run(const lamina_convolution& call, Kernel* f32, Kernel* int8, Kernel* int16,
                   lamina_error* error);
 
 }  // namespace in_place

@@ -133,15 +133,10 @@ void multiply(const Windows<X>& windows, int pixels, const FilterPairs<W>& filte
   }
 }
 
-// The type of a depthwise weight less its zero point.
-template <class X>
-using Centred =
-    std::conditional_t<sizeof(X) == 1, int16_t, std::conditional_t<sizeof(X) == 2, int32_t, float>>;
-
-// The weights of a depthwise block, as [tap][channel].
-template <class X>
+// The weights of a depthwise block, less their zero point, as [tap][channel].
+template <class T>
 struct TapWeights {
-  const Centred<X>* values;
+  const T* values;
   ptrdiff_t taps, pitch;  // The pitch is a multiple of 8, and no less than the channels.
 };
 
@@ -154,16 +149,16 @@ void gather_weights(const W* __restrict from, ptrdiff_t pitch, ptrdiff_t count, 
 
 // Sets the sums of one pixel to their offsets plus the products of its taps. A tap's channels lie
 // at the address corner + places[tap]. It may compute further channels, up to the weights' pitch.
-template <class X>
-void multiply_taps(uintptr_t corner, const uintptr_t* places, const TapWeights<X>& weights,
-                   const typename Sums<X>::Sum* offsets, typename Sums<X>::Sum* sums) {
-  using Sum = typename Sums<X>::Sum;
-  using Product = std::conditional_t<sizeof(X) == 2, int64_t, decltype(X{} * Centred<X>{})>;
+template <class T, class Sum>
+void multiply_taps(uintptr_t corner, const uintptr_t* places, const TapWeights<T>& weights,
+                   const Sum* offsets, Sum* sums) {
+  using X = std::conditional_t<std::is_same_v<Sum, float>, float,
+                               std::conditional_t<sizeof(Sum) == 4, uint8_t, int16_t>>;
+  using Product = std::conditional_t<sizeof(X) == 2, int64_t, decltype(X{} * T{})>;
   constexpr int together = 4;
   for (ptrdiff_t c = 0; c < weights.pitch; c += together, corner += together * sizeof(X)) {
-    Sum partial[together];
-    std::copy_n(offsets + c, together, partial);
-    const Centred<X>* w = weights.values + c;
+    Sum partial[together] = {offsets[c], offsets[c + 1], offsets[c + 2], offsets[c + 3]};
+    const T* w = weights.values + c;
     for (ptrdiff_t tap = 0; tap < weights.taps; ++tap, w += weights.pitch) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): a place may lead into another object.
       const auto* x = reinterpret_cast<const X*>(corner + places[tap]);
@@ -171,7 +166,8 @@ void multiply_taps(uintptr_t corner, const uintptr_t* places, const TapWeights<X
       for (int i = 0; i < together; ++i)
         partial[i] += static_cast<Sum>(static_cast<Product>(x[i]) * w[i]);
     }
-    std::copy_n(partial, together, sums + c);
+#pragma GCC unroll 4
+    for (int i = 0; i < together; ++i) sums[c + i] = partial[i];
   }
 }
 

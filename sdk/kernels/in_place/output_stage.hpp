@@ -8,8 +8,8 @@
 namespace lamina::kernels::in_place {
 
 // Returns a bound on the magnitude of a sum of 8-bit products, without its bias.
-inline int64_t largest_sum_of_bytes(const Problem& problem) {
-  const bool is_centred = problem.w.dtype == DType::i8 && !problem.w.quantization.zero_points;
+[[gnu::noinline]] inline int64_t largest_sum_of_bytes(const Problem& problem) {
+  const bool is_centred = problem.w.dtype == DType::i8 && !has_zero_points(problem.w);
   return problem.w.inputs * problem.w.taps() * UINT8_MAX * (is_centred ? 128 : UINT8_MAX);
 }
 
@@ -29,7 +29,9 @@ class OutputStage {
                Rounding(problem.epilogue.sum_grid),
                problem.y.dtype,
                static_cast<bool>(problem.residual),
-               multipliers_} {}
+               multipliers_},
+        largest_bias_(
+            sizeof(X) == 1 ? static_cast<int32_t>(INT32_MAX - largest_sum_of_bytes(problem)) : 0) {}
 
   void take_channels(ptrdiff_t first, ptrdiff_t count) {
     const Problem& problem = problem_;
@@ -147,7 +149,7 @@ class OutputStage {
       int32_t largest = 0;
       for (ptrdiff_t c = 0; c < stage_.channels; ++c)
         largest = std::max(largest, values[c] ^ (values[c] >> 31));
-      if (largest + largest_sum_of_bytes(problem_) > INT32_MAX) return false;
+      if (largest > largest_bias_) return false;
       for (ptrdiff_t c = 0; c < stage_.channels; ++c) to[c] = static_cast<Sum>(values[c]);
     } else {
       for (ptrdiff_t c = 0; c < stage_.channels; ++c)
@@ -208,6 +210,7 @@ class OutputStage {
   Result y_, carried_, residual_;
   ptrdiff_t first_ = 0;
   Requantization stage_;
+  int32_t largest_bias_;
   Path path_ = Path::definition;
   bool has_bias_in_sums_ = false;
   alignas(16) float multipliers_[Sums<X>::most_channels];

@@ -10,6 +10,15 @@ namespace lamina::kernels::in_place {
 
 inline constexpr ptrdiff_t farthest_position = 1 << 28;
 
+inline bool has_zero_points(const Filters& w) {
+  const int32_t* zero_points = w.quantization.zero_points;
+  const auto count =
+      zero_points ? static_cast<ptrdiff_t>(std::max<int64_t>(w.quantization.count, 1)) : 0;
+  int32_t any = 0;
+  for (ptrdiff_t c = 0; c < count; ++c) any |= zero_points[c];
+  return any != 0;
+}
+
 // The height or the width.
 struct Direction {
   Direction(const Problem& problem, Axis axis)
