@@ -9,17 +9,6 @@
 namespace lamina::core {
 namespace {
 
-Layer create_layer(const Artifact& artifact, const Step& step, const Registry& registry) {
-  const Graph& graph = artifact.graph;
-  if (!step.is_copy) return load_layer(graph, graph.nodes[step.node], registry);
-  Graph pair;
-  Node copy = artifact.program.copier;
-  copy.name = step.node < 0 ? "copy" : "copy for " + graph.nodes[step.node].name;
-  copy.inputs = {pair.add({"source", step.dtype, step.shape})};
-  copy.outputs = {pair.add({"destination", step.dtype, step.shape})};
-  return registry.create(pair, copy);
-}
-
 // Whether a stored output type is one that the kernel can write, given the type that the shape hook
 // answered. Kernels need not check this themselves. A service takes its types from the node.
 bool holds_results(const Layer& layer, DType stored, DType answered) {
@@ -136,6 +125,17 @@ int plane_of(const Graph& graph, int input, const Place& place, const Operand& o
       .find(place.offset, operand.shape);
 }
 
+Layer load_layer(const Artifact& artifact, const Step& step, const Registry& registry) {
+  const Graph& graph = artifact.graph;
+  if (!step.is_copy) return load_layer(graph, graph.nodes[step.node], registry);
+  Graph pair;
+  Node copy = artifact.program.copier;
+  copy.name = step.node < 0 ? "copy" : "copy for " + graph.nodes[step.node].name;
+  copy.inputs = {pair.add({"source", step.dtype, step.shape})};
+  copy.outputs = {pair.add({"destination", step.dtype, step.shape})};
+  return registry.create(pair, copy);
+}
+
 BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
                            std::optional<Isa> isa)
     : artifact_(artifact), access_counts_(artifact.program.storages.size()) {
@@ -143,7 +143,7 @@ BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
   steps_.reserve(artifact.program.steps.size());
   for (const Step& step : artifact.program.steps) {
     try {
-      Layer layer = create_layer(artifact, step, registry);
+      Layer layer = load_layer(artifact, step, registry);
       const Traits traits = layer.traits();
       if (isa && problems.empty()) layer.prepare(*isa);
       Dataflow flow = layer.dataflow();

@@ -70,6 +70,8 @@ class BoundProgram {
 // Makes the layer for a node of a stored graph. Fails unless the stored outputs match the shape
 // hook's answer, since the layer's other hooks rely on that.
 Layer load_layer(const Graph& graph, const Node& node, const Registry& registry);
+// The same for a step, which may be a copy that the schedule added.
+Layer load_layer(const Artifact& artifact, const Step& step, const Registry& registry);
 
 // Returns which plane of a frame an operand in the storage of that input is, or -1 if it is the
 // whole input or no plane of it.

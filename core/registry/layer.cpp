@@ -76,9 +76,10 @@ std::vector<lamina_output_shape> Layer::shapes() const {
   return result;
 }
 
-void Layer::prepare(Isa isa) {
+bool Layer::prepare(Isa isa, const Dims* planned_tile) {
   isa_ = isa;
-  if (type_->prepare.prepare == nullptr) return;
+  if (type_->prepare.prepare == nullptr) return true;
+  bool takes_slices = false;
   const auto allocate = [](void* context, int64_t bytes) -> void* {
     try {
       auto& memory = *static_cast<std::vector<Blob>*>(context);
@@ -87,11 +88,17 @@ void Layer::prepare(Isa isa) {
       return nullptr;
     }
   };
-  const lamina_host host{sizeof host,        static_cast<lamina_isa>(isa),
-                         host_cache_bytes(), &prepared_memory_,
-                         allocate,           &kernels::library()};
+  const lamina_host host{sizeof host,
+                         static_cast<lamina_isa>(isa),
+                         host_cache_bytes(),
+                         &prepared_memory_,
+                         allocate,
+                         &kernels::library(),
+                         planned_tile ? &planned_tile->abi() : nullptr,
+                         &takes_slices};
   call("prepare",
        [&](lamina_error* error) { return type_->prepare.prepare(state_.get(), &host, error); });
+  return takes_slices;
 }
 
 void Layer::run(const lamina_tile& tile) const {

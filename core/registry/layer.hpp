@@ -73,7 +73,9 @@ class Layer {
   Dataflow dataflow() const;
   std::vector<lamina_tile_buffer> scratch(int pass, const Dims& extent) const;
   lamina_cost cost(const Dataflow& flow, int pass, const Dims& extent) const;
-  void prepare(Isa isa);
+  // `planned_tile` is for a layer whose tiles a stored plan has fixed. The result tells whether
+  // the layer still takes slices.
+  bool prepare(Isa isa, const Dims* planned_tile = nullptr);
 
   // The next four methods may be called from any thread, and allocate only when they fail.
   //

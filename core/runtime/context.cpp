@@ -41,7 +41,7 @@ Dims element_strides(const lamina_io& io, DType dtype, const int64_t* strides, b
 
 }  // namespace
 
-Context::Context(std::shared_ptr<const Model> model, const lamina_port& port)
+Context::Context(std::shared_ptr<const Model> model, const lamina_port& port, Tune* tune)
     : model_(std::move(model)) {
   const std::string& planned = model_->artifact().target_name;
   if (port.target != nullptr && planned != port.target) {
@@ -56,6 +56,8 @@ Context::Context(std::shared_ptr<const Model> model, const lamina_port& port)
   }
   const std::lock_guard lock(model_->program().hook_mutex());
   executor_ = std::make_unique<Executor>(model_->program(), model_->artifact().program.plan, port);
+  if (tune != nullptr) tuned_ = tune(*model_);
+  executor_->run_kernels_with(tuned_.get());
 }
 
 Context::~Context() = default;

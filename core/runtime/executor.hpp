@@ -34,6 +34,11 @@ class Executor {
   void unbind_all();
   // Makes the layers read a constant from other memory, which must have been shared.
   void replace_constant(TensorId constant, std::byte* data);
+  // Has the runner compute every tile, unless it is null.
+  void run_kernels_with(KernelRunner* runner) {
+    for (int worker = 0; worker < std::ssize(walkers_); ++worker)
+      walkers_[worker].run_kernels_with(runner, worker);
+  }
   // Tells the port of memory outside the arena that transfers and kernels will touch.
   void share(const std::byte* data, int64_t bytes, bool writable) const;
   void run(const Recording& recording);

@@ -35,6 +35,7 @@ namespace lamina::core {
 class BoundProgram;
 class Executor;
 class HostPort;
+class KernelRunner;
 
 // These describe the inputs and outputs as applications see them. The names point into the
 // artifact.
@@ -93,8 +94,9 @@ class Context {
   // Plans for the host and runs on it. 0 threads means one per core. This constructor is defined in
   // linux/host_context.cpp.
   Context(std::shared_ptr<const Model> model, int threads);
-  // Runs the stored plan on a port, with the portable kernels.
-  Context(std::shared_ptr<const Model> model, const lamina_port& port);
+  // Runs the stored plan on a port, with the portable kernels or with those that `tune` returns.
+  using Tune = std::unique_ptr<KernelRunner>(const Model& portable);
+  Context(std::shared_ptr<const Model> model, const lamina_port& port, Tune* tune = nullptr);
   ~Context();
 
   const Model& model() const { return *model_; }
@@ -148,6 +150,7 @@ class Context {
   int threads_ = 1;
   // A shared_ptr stores its deleter, so only linux/ needs the definition of HostPort.
   std::shared_ptr<HostPort> host_;
+  std::shared_ptr<KernelRunner> tuned_;
   std::unique_ptr<Executor> executor_;
 };
 

@@ -205,10 +205,10 @@ void TileWalker::run_kernel(int index, const Position& position) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = recording_->seconds ? Clock::now() : Clock::time_point{};
   if (port_.compute == nullptr) {
-    frame_.run();
+    call_kernel();
   } else {
     const auto run = [](const lamina_job* job, lamina_error* error) {
-      return guarded(error, [&] { static_cast<TileFrame*>(job->runner)->run(); });
+      return guarded(error, [&] { static_cast<TileWalker*>(job->runner)->call_kernel(); });
     };
     const lamina_job job{sizeof job,
                          stage.id.step,
@@ -219,7 +219,7 @@ void TileWalker::run_kernel(int index, const Position& position) {
                          loaded.written_kept,
                          group.on_application_core,
                          run,
-                         &frame_,
+                         this,
                          unit_};
     call_port([&](lamina_error* error) { return port_.compute(port_.context, &job, error); });
   }
@@ -228,6 +228,11 @@ void TileWalker::run_kernel(int index, const Position& position) {
     seconds[stage.id.step] +=
         std::chrono::duration<double>(Clock::now() - began).count() / group.workers;
   }
+}
+
+void TileWalker::call_kernel() {
+  if (runner_ == nullptr) return frame_.run();
+  runner_->run(group_->geometry.stages()[stage_].id.step, worker_, frame_.tile());
 }
 
 void TileWalker::record(int index, const Position& position) {

@@ -7,6 +7,7 @@
 #include "core/planning/tiling.hpp"
 #include "core/registry/tile_frame.hpp"
 #include "core/runtime/dma_queue.hpp"
+#include "core/runtime/kernel_runner.hpp"
 #include "core/runtime/model.hpp"
 
 namespace lamina::core {
@@ -58,6 +59,10 @@ class alignas(128) TileWalker final : private KernelDma {
   // Merges the accumulators in another worker's block into those of the partial share that this
   // walker has just computed.
   void merge_from(const std::byte* other_block);
+  void run_kernels_with(KernelRunner* runner, int worker) {
+    runner_ = runner;
+    worker_ = worker;
+  }
 
   std::vector<double> seconds;  // The time spent in each step, if the recording asks for it.
   // The exception that walk() threw on a pool's thread, for the executor to rethrow.
@@ -84,6 +89,7 @@ class alignas(128) TileWalker final : private KernelDma {
   void compute(int stage, const Position& position, const Position* next);
   void bind(int slot, const Position& position);
   void run_kernel(int stage, const Position& position);
+  void call_kernel();
   void record(int slot, const Position& position);
 
   // Where a slot's region lies in its whole tensor, and in its buffer.
@@ -110,6 +116,8 @@ class alignas(128) TileWalker final : private KernelDma {
   int stage_ = 0;
   const Position* position_ = nullptr;
   int64_t kernel_ticket_ = no_ticket;
+  KernelRunner* runner_ = nullptr;
+  int worker_ = 0;
   TileFrame frame_;
   std::array<Position, 2> positions_;
   std::vector<std::array<int64_t, 2>> tickets_;  // By slot and copy.

@@ -174,6 +174,7 @@ struct PartialConv : ConvLayer {
 
   void prepare(Host& host) {
     convolution_.prepare(host, Operands::of(node_).store_sums(nullptr, sum_type()));
+    host.takes_slices();
   }
 
   enum Buffer { masked, sums, multipliers, biases, line };

@@ -76,7 +76,10 @@ class ConvTranspose {
     return cost;
   }
 
-  void prepare(Host& host) { phases_.prepare(host); }
+  void prepare(Host& host) {
+    phases_.prepare(host);
+    host.takes_slices();
+  }
   void scratch(Scratch& scratch) const { phases_.scratch(scratch); }
 
   void run(const Tile& tile) const { phases_.run(tile); }

@@ -93,6 +93,7 @@ class GemmLayer : public Operator {
 
   void prepare(Host& host) {
     if (problem_.is_real()) product_.prepare(host);
+    host.takes_slices();
   }
 
   void scratch(Scratch& scratch) const { product_.scratch(scratch); }

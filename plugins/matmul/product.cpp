@@ -86,17 +86,31 @@ Operands Product::arranged(const Operands& stacks, const Dims& index) const {
           .alpha = stacks.alpha};
 }
 
+Dims Product::arranged(const Dims& extents) const {
+  Dims y;
+  for (const int64_t axis : y_axes_) y.push_back(axis == no_axis ? 1 : extents[axis]);
+  return y;
+}
+
 void Product::prepare(Host& host) {
   Operands whole = arranged(Operands::of(problem_.node), {});
   whole.alpha = problem_.alpha;
   if (!has_packed_weights_) whole.weights.data = nullptr;
   if (has_other_addend_) whole.store_sums(nullptr, problem_.sum_dtype());
-  gemm_.prepare(host, whole);
+  if (host.planned_tile() == nullptr) return gemm_.prepare(host, whole);
+  // The library wants the plan's tile with the axes of its own operands.
+  Dims tile = arranged(*host.planned_tile());
+  tile.push_back(problem_.depth_of(*host.planned_tile()));
+  lamina_host abi = host.abi();
+  abi.planned_tile = &tile.abi();
+  Host arranged_host(abi);
+  gemm_.prepare(arranged_host, whole);
+  has_planned_tiles_ = true;
 }
 
 void Product::set_granules(Pass& pass) const {
   constexpr int64_t rows_worth_packing_for = 48;
-  if (!gemm_.is_prepared()) return;
+  if (!gemm_.is_prepared() || has_planned_tiles_) return;
   if (problem_.column_axis != no_axis) pass.granule(problem_.column_axis, gemm_.channel_granule());
   if (!has_packed_weights_ && problem_.row_axis != no_axis) {
     pass.granule(problem_.row_axis, rows_worth_packing_for);
@@ -104,10 +118,7 @@ void Product::set_granules(Pass& pass) const {
 }
 
 void Product::scratch(Scratch& scratch) const {
-  Dims y;
-  for (const int64_t axis : y_axes_)
-    y.push_back(axis == no_axis ? 1 : scratch.extent(static_cast<int>(axis)));
-  gemm_.scratch(scratch, y, problem_.depth_of(scratch.extents()));
+  gemm_.scratch(scratch, arranged(scratch.extents()), problem_.depth_of(scratch.extents()));
 }
 
 void Product::run(const Tile& tile) const {

@@ -19,6 +19,8 @@ class Product {
  private:
   // Returns the operands of the call at one index of the axes that are not rows or columns.
   Operands arranged(const Operands& stacks, const Dims& index) const;
+  // Returns the extents of y in such a call, from those of the iteration space.
+  Dims arranged(const Dims& extents) const;
   void run_with_addend(const Tile& tile, const Operands& stacks) const;
 
   const GemmProblem& problem_;
@@ -27,6 +29,7 @@ class Product {
   bool has_packed_weights_;
   // Set for an addend that the library cannot take as its bias. It is added to the raw sums here.
   bool has_other_addend_;
+  bool has_planned_tiles_ = false;
   Convolution gemm_;
 };
 

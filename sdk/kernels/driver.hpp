@@ -71,6 +71,13 @@ const Driver* make_gemm(const Problem& whole, const MicroKernels& kernels, HostM
 const Driver* make_packing_gemm(const Problem& whole, const MicroKernels& kernels,
                                 HostMemory& host);
 
+// Tries the first four in their order.
+const Driver* pack_constant_weights(const Problem& whole, const MicroKernels& kernels,
+                                    HostMemory& host);
+// Does that for each part of the weights that the tiles of a stored plan take.
+const Driver* pack_for_planned_tiles(const lamina_convolution& whole, const lamina_shape& tile,
+                                     const MicroKernels& kernels, HostMemory& host);
+
 // A single pixel uses each weight once, so floats are multiplied where they lie, without scratch.
 bool suits_gemv(const Problem& problem);
 void run_gemv(const Problem& problem, const MicroKernels& kernels);

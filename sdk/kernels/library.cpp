@@ -1,10 +1,9 @@
 // The library's three entry points. They check the operands and choose a driver.
 #include "kernels/library.hpp"
 
-#include <cstdio>
-#include <cstring>
-
+#include "kernels/call.hpp"
 #include "kernels/output_list.hpp"
+#include "lamina/hooks/prepare.hpp"
 
 namespace lamina::kernels {
 namespace {
@@ -31,9 +30,10 @@ struct Signature {
 
 struct Prepared : lamina_prepared_convolution {
   // Tells whether the weights that were packed once are those of this tile, and not of a slice.
+  // The driver for planned tiles has packed their slices too, and checks each tile itself.
   bool is_whole(const Problem& problem) const {
-    return problem.w.inputs == inputs && problem.y.dtype == y &&
-           (problem.bias != nullptr) == has_bias;
+    return is_planned || (problem.w.inputs == inputs && problem.y.dtype == y &&
+                          (problem.bias != nullptr) == has_bias);
   }
 
   Signature signature;
@@ -42,22 +42,10 @@ struct Prepared : lamina_prepared_convolution {
   DType y;
   bool has_bias;
   bool is_read_in_place = false;  // Set if whole tiles go to GEMV.
+  bool is_planned = false;        // Set if a stored plan has fixed the tiles.
   const Driver* packed_once = nullptr;
   const Driver* packed_in_each_call = nullptr;
 };
-
-lamina_status fail(lamina_error* error, const char* reason) {
-  std::snprintf(error->text, sizeof error->text, "the kernel library refuses its operands: %s",
-                reason);
-  return LAMINA_FAILED;
-}
-
-// Fields that the plugin's release did not have count as zero.
-lamina_convolution completed(const lamina_convolution& call) {
-  lamina_convolution whole{};
-  std::memcpy(&whole, &call, std::min<size_t>(call.size, sizeof whole));
-  return whole;
-}
 
 bool has_products(const Problem& problem) { return problem.w.inputs > 0 && problem.w.taps() > 0; }
 bool has_results(const Problem& problem) {
@@ -71,19 +59,11 @@ bool suits_packing(const Problem& whole) {
          whole.w.inputs * whole.w.taps() <= longest_filter;
 }
 
-const Driver* pack_constant_weights(const Problem& whole, const MicroKernels& kernels,
-                                    HostMemory& host) {
-  for (const auto make : {make_sliding_depthwise, make_depthwise, make_winograd, make_gemm}) {
-    if (const Driver* driver = make(whole, kernels, host)) return driver;
-  }
-  return nullptr;
-}
-
 lamina_status prepare(const lamina_convolution* given, const lamina_host* host,
                       const lamina_prepared_convolution** result, lamina_error* error) {
   *result = nullptr;
   const lamina_convolution call = completed(*given);
-  if (const char* fault = Problem::check(call)) return fail(error, fault);
+  if (const char* fault = Problem::check(call)) return refuse_operands(error, fault);
   const Problem whole(call);
   const MicroKernels* kernels = micro_kernels_for(Isa{host->isa});
   if (kernels == nullptr || !suits_packing(whole)) return LAMINA_OK;
@@ -94,19 +74,23 @@ lamina_status prepare(const lamina_convolution* given, const lamina_host* host,
   // Long rows lose little to the sums across lanes, and then packing would only double the memory.
   constexpr int64_t long_row = 256;
   prepared.is_read_in_place = whole.w.data && suits_gemv(whole) && whole.w.inputs >= long_row;
+  const lamina_shape* planned = Host(*host).planned_tile();
+  prepared.is_planned = planned != nullptr;
   if (whole.has_constant_weights() && !prepared.is_read_in_place) {
-    prepared.packed_once = pack_constant_weights(whole, *kernels, memory);
+    prepared.packed_once = planned ? pack_for_planned_tiles(call, *planned, *kernels, memory)
+                                   : pack_constant_weights(whole, *kernels, memory);
   }
   prepared.packed_in_each_call = make_packing_gemm(whole, *kernels, memory);
   if (const Driver* usual =
           prepared.packed_once ? prepared.packed_once : prepared.packed_in_each_call) {
-    static_cast<lamina_prepared_convolution&>(prepared) = {
-        sizeof(lamina_prepared_convolution), usual->channel_granule, usual->row_granule};
+    static_cast<lamina_prepared_convolution&>(prepared) = {sizeof(lamina_prepared_convolution),
+                                                           planned ? 1 : usual->channel_granule,
+                                                           planned ? 1 : usual->row_granule};
     *result = memory.make(prepared);
   }
   if (!memory.is_exhausted()) return LAMINA_OK;
   *result = nullptr;
-  return fail(error, "there is not enough memory for the packed weights");
+  return refuse_operands(error, "there is not enough memory for the packed weights");
 }
 
 int64_t scratch_bytes(const lamina_prepared_convolution* given, const lamina_shape* y,
@@ -120,9 +104,14 @@ int64_t scratch_bytes(const lamina_prepared_convolution* given, const lamina_sha
   for (int axis = batch; axis < axis_count; ++axis) {
     extents.pixels[axis] = std::max(extents.pixels[axis], prepared.pixels[axis]);
   }
+  const auto bytes_of = [&](const Driver* driver) {
+    return driver == nullptr ? 0 : driver->scratch_bytes(extents);
+  };
+  if (prepared.is_planned) {
+    return std::max(bytes_of(prepared.packed_once), bytes_of(prepared.packed_in_each_call));
+  }
   const bool is_whole = prepared.packed_once != nullptr && inputs == prepared.inputs;
-  const Driver* driver = is_whole ? prepared.packed_once : prepared.packed_in_each_call;
-  return driver == nullptr ? 0 : driver->scratch_bytes(extents);
+  return bytes_of(is_whole ? prepared.packed_once : prepared.packed_in_each_call);
 }
 
 // Adds a residual to a finished result, for one whose channels are not adjacent.
@@ -153,10 +142,15 @@ bool run_tuned(const Problem& problem, const Prepared* prepared, Isa isa, const 
       (problem.is_exact && problem.carried.dtype == DType::f32)) {
     return false;
   }
-  if (problem.residual.has_adjacent_channels()) return driver->run(problem, scratch);
+  const auto run_driver = [&](const Problem& tile) {
+    if (driver->run(tile, scratch)) return true;
+    const Driver* other = prepared->is_planned ? prepared->packed_in_each_call : nullptr;
+    return other != nullptr && other != driver && other->run(tile, scratch);
+  };
+  if (problem.residual.has_adjacent_channels()) return run_driver(problem);
   Problem without_residual = problem;
   without_residual.residual = {};
-  if (!driver->run(without_residual, scratch)) return false;
+  if (!run_driver(without_residual)) return false;
   (problem.y.dtype == DType::u8    ? add_residual<uint8_t>
    : problem.y.dtype == DType::i16 ? add_residual<int16_t>
                                    : add_residual<float>)(problem);
@@ -166,11 +160,11 @@ bool run_tuned(const Problem& problem, const Prepared* prepared, Isa isa, const 
 lamina_status run(const lamina_convolution* given, const lamina_prepared_convolution* opaque,
                   lamina_isa isa, void* scratch, int64_t bytes, lamina_error* error) {
   const lamina_convolution call = completed(*given);
-  if (const char* fault = Problem::check(call)) return fail(error, fault);
+  if (const char* fault = Problem::check(call)) return refuse_operands(error, fault);
   const Problem problem(call);
   const auto* prepared = static_cast<const Prepared*>(opaque);
   if (prepared != nullptr && prepared->signature != Signature(problem)) {
-    return fail(error, "their types, window or groups are not those that were prepared");
+    return refuse_operands(error, "their types, window or groups are not those that were prepared");
   }
   if (!has_results(problem)) return LAMINA_OK;
   if (!run_tuned(problem, prepared, Isa{isa}, Arena(scratch, bytes)))
@@ -179,6 +173,14 @@ lamina_status run(const lamina_convolution* given, const lamina_prepared_convolu
 }
 
 }  // namespace
+
+const Driver* pack_constant_weights(const Problem& whole, const MicroKernels& kernels,
+                                    HostMemory& host) {
+  for (const auto make : {make_sliding_depthwise, make_depthwise, make_winograd, make_gemm}) {
+    if (const Driver* driver = make(whole, kernels, host)) return driver;
+  }
+  return nullptr;
+}
 
 const lamina_kernel_library& library() {
   static constexpr lamina_kernel_library functions{sizeof functions, prepare, scratch_bytes, run};

@@ -121,7 +121,8 @@ Filters filters_of(const lamina_view& view) {
                   view.stride[1],
                   per_axis(view.extent, view.rank, 1),
                   per_axis(view.stride, view.rank, 0),
-                  view.quantization};
+                  view.quantization,
+                  view.origin[1]};
   filters.size[batch] = 1;
   return filters;
 }

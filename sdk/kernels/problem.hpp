@@ -62,6 +62,7 @@ struct Filters {
   int64_t output_stride = 0, input_stride = 0;
   PerAxis size{}, tap_stride{};
   lamina_quantization quantization{};
+  int64_t first_input = 0;  // Where a slice begins among the whole filter's input channels.
 };
 
 // What follows the multiplication of a sum, in the terms of y's type. See lamina_epilogue.

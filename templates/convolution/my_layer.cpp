@@ -89,7 +89,10 @@ struct MyLayer : ConvLayer {
     traits.accepts_epilogues(LAMINA_EPILOGUE_CLAMP);
   }
 
-  void prepare(Host& host) { convolution_.prepare(host, as_sums(Operands::of(node_), nullptr)); }
+  void prepare(Host& host) {
+    convolution_.prepare(host, as_sums(Operands::of(node_), nullptr));
+    host.takes_slices();
+  }
 
   // Decide: what else a band needs while it runs. The library's own buffer must come last.
   enum Buffer { sums, multipliers };

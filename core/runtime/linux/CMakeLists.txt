@@ -1,5 +1,5 @@
 lamina_core_library(runtime_linux lamina_runtime)
-lamina_favour_size(cores.cpp host_plan.cpp)
+lamina_favour_size(cores.cpp host_plan.cpp tuned_layers.cpp)
 
 # What applications link to: runtime.h and port.h, and no other symbol.
 get_target_property(sources lamina_runtime_linux SOURCES)

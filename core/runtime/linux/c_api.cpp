@@ -3,6 +3,7 @@
 #include "core/artifact/plugin_versions.hpp"
 #include "core/base/process.hpp"
 #include "core/registry/sized.hpp"
+#include "core/runtime/linux/tuned_layers.hpp"
 #include "core/runtime/model.hpp"
 
 using lamina::core::check;
@@ -132,7 +133,8 @@ lamina_status lamina_context_create_on_port(const lamina_model* model, const lam
                                             lamina_context** context) {
   return guarded([&] {
     given(context, "context") = nullptr;
-    *context = new lamina_context{{given(model, "model").model, lamina::core::read_sized(port)}};
+    *context = new lamina_context{{given(model, "model").model, lamina::core::read_sized(port),
+                                   lamina::core::tune_for_stored_plan}};
   });
 }
 

@@ -45,7 +45,7 @@ constexpr Cause causes[] = {
      "padding"},
 };
 
-// The host never splits a reduction and needs no DMA, so its tuned kernels get fewer stresses.
+// Tuned kernels need no DMA, and get slices only on a port and if they take them.
 constexpr unsigned host_stresses = stress_tiles | stress_order | stress_strides | stress_regions |
                                    stress_scratch | stress_outputs | stress_in_place;
 constexpr unsigned device_stresses =
@@ -131,7 +131,7 @@ void check_tilings(const Specimen& specimen, const Result& whole, const TrialBud
     if (isa == Isa::scalar && !can_prepare) continue;
     Layer prepared = specimen.layer();
     enter_hook("prepare");
-    prepared.prepare(isa);
+    const bool takes_slices = prepared.prepare(isa);
     if (!differs_only_in_granules(portable.dataflow(), prepared.dataflow())) {
       throw Fault{"prepare",
                   fmt::format("the dataflow changes when the layer is prepared for {}", isa),
@@ -144,7 +144,9 @@ void check_tilings(const Specimen& specimen, const Result& whole, const TrialBud
                   "round as lamina/abi/arithmetic.h does, without FMA or saturating sums, and mind "
                   "the ends of rows; or do not declare the kernel exact"};
     }
-    run_trials(runner, host_stresses, budget.reduced().trials, Random(budget.seed, name_of(isa)));
+    const unsigned sliced = takes_slices ? stress_slices | stress_merge | stress_accumulators : 0;
+    run_trials(runner, host_stresses | sliced, budget.reduced().trials,
+               Random(budget.seed, name_of(isa)));
   }
 }
 

@@ -1,4 +1,4 @@
-// Runs the kernel library through its C interface, beside a naive evaluation of its definition.
+// A convolution to test the kernel library with, and a naive evaluation of its definition.
 #pragma once
 
 #include <optional>
@@ -59,8 +59,7 @@ struct Trial {
   static constexpr float infinity = std::numeric_limits<float>::infinity();
 };
 
-// Checks every instruction set of this CPU, whole and in random tiles and slices, and that nothing
-// outside y is written.
-void expect_its_definition(const Trial& trial, Dice& dice);
+// Returns y with the results that the definition gives.
+Buffer by_definition(const Trial& trial);
 
 }  // namespace lamina::testing

@@ -71,7 +71,10 @@ typedef struct lamina_kernel_library {
   /* [load] Chooses an algorithm for operands of these shapes, types and scales. If the weights and
    * the bias have `data`, it packs them once, and tiles must then be parts of the same operands.
    * Otherwise each tile packs its own. No other view needs data or strides. The result lives in the
-   * host's memory, and is NULL if only the portable kernel applies. */
+   * host's memory, and is NULL if only the portable kernel applies.
+   *
+   * If the host has a `planned_tile`, that is read as the axes of `y` followed by the input
+   * channels of a slice. The weights are then packed for such tiles, and the granules are 1. */
   lamina_status (*prepare)(const lamina_convolution* whole, const lamina_host* host,
                            const lamina_prepared_convolution** prepared, lamina_error* error);
   /* [load] [any thread] Returns the scratch that suffices for a `y` of up to these extents, with

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <new>
 
@@ -17,6 +18,15 @@ class Host {
 
   Isa isa() const { return Isa{host_.isa}; }
   int64_t cache_bytes() const { return host_.cache_bytes; }
+  // The extents of the first pass's tiles if a stored plan has fixed them, or else null.
+  const lamina_shape* planned_tile() const {
+    return host_.size > offsetof(lamina_host, planned_tile) ? host_.planned_tile : nullptr;
+  }
+  // Says that the prepared kernel also takes slices of a reduction, as the portable one does.
+  void takes_slices() const {
+    if (host_.size > offsetof(lamina_host, takes_slices) && host_.takes_slices != nullptr)
+      *host_.takes_slices = true;
+  }
 
   // The memory is zeroed, aligned to 64 bytes, and valid for as long as the layer lives.
   template <class T>

@@ -58,7 +58,10 @@ class ConvLayer {
             .columns = columns};
   }
 
-  void prepare(Host& host) { convolution_.prepare(host, Operands::of(node_)); }
+  void prepare(Host& host) {
+    convolution_.prepare(host, Operands::of(node_));
+    host.takes_slices();
+  }
 
   void scratch(Scratch& scratch) const {
     const Dims& extents = scratch.extents();

@@ -13,7 +13,7 @@
  * and `wait` are required. All pointers are addresses of the application core, which runs the
  * runtime; the port translates them if the hardware needs others.
  *
- * On a port, layers run their portable kernels, which are code of the application core. Lamina
+ * A job's `run` calls the layer's tuned kernel, which is code of the application core. Lamina
  * emits no code for another instruction set: a `compute` that uses such a core must have its own
  * implementation of the job's layer, and can call the job's `run` for all other layers.
  *
@@ -129,9 +129,10 @@ typedef struct lamina_port {
 /* Returns the name of the target that the model was planned for. It lives as long as the model. */
 LAMINA_EXPORT const char* lamina_model_target(const lamina_model* model);
 
-/* Creates a context that runs the model's stored plan on the port. The prepare hook is not called,
- * so layers run their portable kernels. The lamina_port is copied, but what its `context` points to
- * must outlive the new context. */
+/* Creates a context that runs the model's stored plan on the port. Layers are prepared for this
+ * CPU and for the plan's tiles. What they pack, and the scratch that they want beyond the plan's,
+ * lies in the context's own memory and is never part of a job's tile. The lamina_port is copied,
+ * but what its `context` points to must outlive the new context. */
 LAMINA_EXPORT lamina_status lamina_context_create_on_port(const lamina_model* model,
                                                           const lamina_port* port,
                                                           lamina_context** context);

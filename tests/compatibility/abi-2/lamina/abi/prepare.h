@@ -1,10 +1,11 @@
 /* The prepare hook fits a layer to the CPU that has just loaded it, for example by packing weights.
- * Nothing that it does is stored in an artifact. A reference run and a device never call it,
- * so a kernel must also work without it, and an exact kernel must give the same bits either way. */
+ * Nothing that it does is stored in an artifact. A reference run, the simulator and firmware never
+ * call it, so a kernel must also work without it, and an exact kernel must give the same bits
+ * either way. */
 #ifndef LAMINA_ABI_PREPARE_H
 #define LAMINA_ABI_PREPARE_H
 
-#include "base.h"
+#include "tensor.h"
 
 #define LAMINA_EXTENSION_PREPARE "lamina.prepare/1"
 
@@ -17,6 +18,14 @@ typedef struct lamina_host {
    * return NULL. */
   void* (*allocate)(void* context, int64_t bytes);
   const struct lamina_kernel_library* kernel_library; /* See kernel_library.h. */
+  /* NULL where Lamina will choose the tiles afterwards. On a port the stored plan has fixed them,
+   * and these are the largest extents that it gives the first pass. A layer that then raises a
+   * granule which those tiles break is run as if it had not been prepared. */
+  const lamina_shape* planned_tile;
+  /* Set this to true if the prepared kernel also takes slices of reduction and sequential axes.
+   * Otherwise, where a stored plan has such slices, the layer is run as if it had not been
+   * prepared. The pointer may be NULL. */
+  bool* takes_slices;
 } lamina_host;
 
 typedef struct lamina_prepare_hooks {
