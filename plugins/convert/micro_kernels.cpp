@@ -21,7 +21,28 @@ void visit_lane_type(DType dtype, Visit visit) {
   visit_activation(dtype, visit);
 }
 
+// Tells whether the conversion only flips the top bit of bytes. A model that comes with int8 inputs
+// and outputs has that at both of its ends, since activations are unsigned.
+bool flips_bytes(const Rescaling& how, DType to, DType from) {
+  const bool to_unsigned = to == DType::u8 && from == DType::i8;
+  if (!to_unsigned && (to != DType::i8 || from != DType::u8)) return false;
+  const float least = to_unsigned ? 0 : INT8_MIN, zero = static_cast<float>(how.limits.zero_point);
+  return how.factor == 1 && zero - how.zero_point == (to_unsigned ? 128.0F : -128.0F) &&
+         how.limits.low + zero <= least && how.limits.high + zero >= least + UINT8_MAX;
+}
+
+void flip_bytes(Area area, Plane y, Plane x) {
+  const auto columns = static_cast<ptrdiff_t>(area.columns);
+  for (int64_t r = 0; r < area.rows; ++r) {
+    uint8_t *const to = y.row<uint8_t>(r), *const from = x.row<uint8_t>(r);
+    LAMINA_INDEPENDENT_PASSES
+    for (ptrdiff_t c = 0; c < columns; ++c) to[c] = from[c] ^ 0x80;
+  }
+}
+
 void rescale(Area area, const Rescaling& how, Plane y, Plane x) {
+  if (lanes == 1 && y.stride == 1 && x.stride == 1 && flips_bytes(how, y.dtype, x.dtype))
+    return flip_bytes(area, y, x);
   const float zero_point = how.zero_point, factor = how.factor;
   visit_lane_type(y.dtype, [&]<class Y>(Y) {
     visit_lane_type(x.dtype, [&]<class X>(X) {

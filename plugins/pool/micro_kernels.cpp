@@ -85,6 +85,51 @@ HWY_INLINE auto reduce(const Footprint& f, const T* x, Take take) {
   return values;
 }
 
+// One pixel of integers for a target of one lane. Its loops over the channels are innermost, where
+// a compiler can vectorize them.
+template <class T, class Y, class Reducer>
+HWY_NOINLINE void reduce_single_lanes(const Footprint& f, const Reducer reducer, const T* x, Y* y,
+                                      ptrdiff_t count, float divisor) {
+  using Values = typename Reducer::Values;
+  constexpr hn::DFromV<Values> tag;
+  constexpr ptrdiff_t together = 64;
+  const auto planes = static_cast<ptrdiff_t>(f.planes), rows = static_cast<ptrdiff_t>(f.rows),
+             columns = static_cast<ptrdiff_t>(f.columns);
+  const auto plane_step = static_cast<ptrdiff_t>(f.plane_step),
+             row_step = static_cast<ptrdiff_t>(f.row_step),
+             column_step = static_cast<ptrdiff_t>(f.column_step);
+  const int64_t taps = f.planes * f.rows * f.columns;
+  for (; count > 0; count -= together, x += together, y += together) {
+    const ptrdiff_t channels = std::min(count, together);
+    // A maximum needs no last step, and so is found in y itself.
+    constexpr bool is_maximum = std::is_same_v<hn::TFromV<Values>, Y>;
+    hn::TFromV<Values> sums[is_maximum ? 1 : together], *partial = sums;
+    if constexpr (is_maximum) partial = y;
+    const Values initial = Reducer::initial();
+    for (ptrdiff_t p = 0, tap = 0; p < planes; ++p) {
+      for (ptrdiff_t r = 0; r < rows; ++r) {
+        const T* from = x + p * plane_step + r * row_step;
+        for (ptrdiff_t c = 0; c < columns; ++c, from += column_step, ++tap) {
+          if (tap == 0) {
+            LAMINA_INDEPENDENT_PASSES
+            for (ptrdiff_t i = 0; i < channels; ++i)
+              partial[i] = hn::GetLane(Reducer::take(initial, from + i));
+            continue;
+          }
+          LAMINA_INDEPENDENT_PASSES
+          for (ptrdiff_t i = 0; i < channels; ++i)
+            partial[i] = hn::GetLane(Reducer::take(hn::Set(tag, partial[i]), from + i));
+        }
+      }
+    }
+    if (taps == 0) std::fill_n(partial, channels, hn::GetLane(initial));
+    if constexpr (is_maximum) continue;
+    LAMINA_INDEPENDENT_PASSES
+    for (ptrdiff_t i = 0; i < channels; ++i)
+      y[i] = hn::GetLane(reducer.result(hn::Set(tag, partial[i]), taps, divisor));
+  }
+}
+
 template <class T, class Y, class Reducer>
 void slide(const Pooling p, const Reducer reducer) {
   constexpr int width = Reducer::width;
@@ -98,6 +143,9 @@ void slide(const Pooling p, const Reducer reducer) {
       return reducer.result(reduce<T, Reducer>(f, first, take), f.planes * f.rows * f.columns,
                             divisor);
     };
+    if constexpr (lanes == 1 && std::is_integral_v<T>) {
+      if (is_dense) return reduce_single_lanes(f, reducer, x, y, count, divisor);
+    }
     for (int64_t next = 0; next < count; next += width) {
       // The last vector overlaps the one before it. If there are too few channels for that, it
       // reads past them, within LAMINA_OVERREAD_BYTES.

@@ -54,13 +54,40 @@ HWY_INLINE void dense_row(int64_t count, const Rounding<Y>& round, Function func
   if (count % lanes != 0) hn::StoreU(tail, tag, y + last);
 }
 
+// The same for a target of one lane, where the elements need not be adjacent.
+template <class Y, class Function, class... Load>
+HWY_INLINE void single_lanes(ptrdiff_t count, const Rounding<Y>& round, Function function, Y* y,
+                             ptrdiff_t stride, Load... load_at) {
+  if constexpr (std::is_integral_v<Y>) {
+    LAMINA_INDEPENDENT_PASSES
+    for (ptrdiff_t c = 0; c < count; ++c)
+      y[c * stride] = hn::GetLane(round(function(load_at(c)...)));
+  } else {
+    LAMINA_KEEP_SUBNORMALS
+    for (ptrdiff_t c = 0; c < count; ++c)
+      y[c * stride] = hn::GetLane(round(function(load_at(c)...)));
+  }
+}
+
+template <class X>
+HWY_INLINE auto loader(const X* row, int64_t stride) {
+  return [row, step = static_cast<ptrdiff_t>(stride)](ptrdiff_t c) {
+    return splat(static_cast<float>(row[c * step]));
+  };
+}
+
 template <class Y, class... X, class FunctionOf>
 HWY_NOINLINE HWY_FLATTEN void dense_rows(Area area, int64_t first_row, Limits limits,
                                          FunctionOf function_of, Plane y, PlaneOf<X>... x) {
   const Rounding<Y> round(limits);
   for (int64_t r = 0; r < area.rows; ++r) {
-    dense_row(area.columns, round, function_of(first_row + r), y.row<Y>(r),
-              static_cast<const X*>(x.template row<X>(r))...);
+    if constexpr (lanes == 1) {
+      single_lanes(area.columns, round, function_of(first_row + r), y.row<Y>(r), 1,
+                   loader(x.template row<X>(r), 1)...);
+    } else {
+      dense_row(area.columns, round, function_of(first_row + r), y.row<Y>(r),
+                static_cast<const X*>(x.template row<X>(r))...);
+    }
   }
 }
 
@@ -138,11 +165,8 @@ void any_rows(Area area, Limits limits, FunctionOf function_of, Plane y, PlaneOf
   } else {
     const Rounding<Y> round(limits);
     for (int64_t r = 0; r < area.rows; ++r) {
-      const auto function = function_of(r);
-      for (int64_t c = 0; c < area.columns; ++c) {
-        const Floats result = function(load(x.template row<X>(r) + c * x.stride)...);
-        hn::StoreU(round(result), LanesOf<Y>(), y.row<Y>(r) + c * y.stride);
-      }
+      single_lanes(area.columns, round, function_of(r), y.row<Y>(r), y.stride,
+                   loader(x.template row<X>(r), x.stride)...);
     }
   }
 }

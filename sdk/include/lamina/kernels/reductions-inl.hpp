@@ -150,6 +150,25 @@ void add_across_pairs(Area area, Plane x, int64_t* sums) {
   }
 }
 
+// The same for a target of one lane. The inner loop runs over the rows, which are adjacent.
+template <class T>
+void add_across_single_lanes(Area area, Plane x, int64_t* sums) {
+  constexpr int64_t together = 64;
+  for (int64_t first = 0; first < area.columns; first += lane_capacity) {
+    const auto columns = static_cast<int>(std::min(lane_capacity, area.columns - first));
+    for (int64_t r = 0; r < area.rows; r += together) {
+      const auto rows = static_cast<int>(std::min(together, area.rows - r));
+      int32_t partial[together] = {};
+      const T* column = x.row<T>(r) + first * x.stride;
+      for (int c = 0; c < columns; ++c, column += x.stride) {
+        LAMINA_INDEPENDENT_PASSES
+        for (int i = 0; i < rows; ++i) partial[i] += column[i];
+      }
+      for (int i = 0; i < rows; ++i) sums[r + i] += partial[i];
+    }
+  }
+}
+
 inline constexpr int64_t row_chunk = 128 * lane_capacity;
 
 // Sums at most row_chunk adjacent integers, as 16-bit products.
@@ -243,6 +262,8 @@ void add_rows(Area area, Plane x, void* sums, void* squares) {
       }
     } else if constexpr (std::is_integral_v<T> && !with_squares && lanes > 1) {
       reducing::add_across_pairs<T>(area, x, sum);
+    } else if constexpr (std::is_integral_v<T> && !with_squares) {
+      reducing::add_across_single_lanes<T>(area, x, sum);
     } else if constexpr (sizeof(T) == 1 || !with_squares) {
       reducing::add_across_rows<T, with_squares>(area, x, sum, square);
     } else {

@@ -275,9 +275,12 @@ void look_up_plane(Area area, Plane y, Plane x, Plane tables) {
 inline void look_up_bytes(Area area, const uint8_t* table, Plane y, Plane x) {
   constexpr int64_t width = sizeof(Bytes);
   if (width == 1 || x.stride != 1 || y.stride != 1) {
+    const auto y_stride = static_cast<ptrdiff_t>(y.stride),
+               x_stride = static_cast<ptrdiff_t>(x.stride);
     for (int64_t r = 0; r < area.rows; ++r) {
-      const Row<uint8_t> to{y.row<uint8_t>(r), y.stride}, from{x.row<uint8_t>(r), x.stride};
-      for (int64_t c = 0; c < area.columns; ++c) to[c] = table[from[c]];
+      uint8_t *const to = y.row<uint8_t>(r), *const from = x.row<uint8_t>(r);
+      const auto columns = static_cast<ptrdiff_t>(area.columns);
+      for (ptrdiff_t c = 0; c < columns; ++c) to[c * y_stride] = table[from[c * x_stride]];
     }
     return;
   }

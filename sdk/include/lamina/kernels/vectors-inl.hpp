@@ -24,6 +24,21 @@
 
 #include "lamina/kernels/planes.hpp"
 
+// Highway has no target for Helium, so there a vector has one lane. But clang can vectorize a plain
+// loop of such vectors, whose counter has 32 bits, if it is told that the passes are independent.
+// Helium flushes subnormal floats, so a loop from floats to floats must be kept as it is.
+#ifndef LAMINA_INDEPENDENT_PASSES
+#if defined(__ARM_FEATURE_MVE) && defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"  // Not every function has vector instructions.
+#define LAMINA_INDEPENDENT_PASSES \
+  _Pragma("clang loop vectorize(assume_safety) vectorize_predicate(enable)")
+#define LAMINA_KEEP_SUBNORMALS _Pragma("clang loop vectorize(disable)")
+#else
+#define LAMINA_INDEPENDENT_PASSES
+#define LAMINA_KEEP_SUBNORMALS
+#endif
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace lamina::HWY_NAMESPACE {
 
@@ -312,8 +327,13 @@ class Rounding {
  private:
   // The low 22 bits of the result hold the rounded steps.
   HWY_INLINE Ints rounded_bits(Floats x) const {
+#ifdef __ARM_FEATURE_MVE  // Each of these two is one instruction there, and turns NaN into a limit.
+    return bits_of(splat(__builtin_fminf(__builtin_fmaxf(x.raw, limits_.low), limits_.high)) +
+                   no_fraction);
+#else
     const Floats raised = at_least(x, splat(limits_.low)), high = splat(limits_.high);
     return bits_of((lanes == 1 ? lesser(raised, high) : hn::Min(raised, high)) + no_fraction);
+#endif
   }
   HWY_INLINE Ints on_grid(Floats x) const {
     return rounded_bits(x) + (splat_int(limits_.zero_point) - splat_int(no_fraction_bits));

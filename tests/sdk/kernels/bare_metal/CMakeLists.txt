@@ -10,10 +10,15 @@ set(BOARD mps3-an547 CACHE STRING "A board's folder in examples/firmware")
 
 cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../../..)
 set(firmware ${root}/examples/firmware)
-add_executable(kernels main.cpp ../random_trials.cpp ../runner.cpp ../trial.cpp
+add_executable(kernels main.cpp vector_loops.cpp ../random_trials.cpp ../runner.cpp ../trial.cpp
                ${root}/sdk/kernels/in_place/library.cpp ${root}/sdk/kernels/problem.cpp
                ${firmware}/start.cpp ${firmware}/${BOARD}/board.cpp)
 target_include_directories(kernels PRIVATE .. ${root}/sdk ${root}/sdk/include ${firmware})
+# Highway's headers must be found without the host's C library, which lies beside them.
+find_path(HIGHWAY hwy/highway.h PATHS /usr/include REQUIRED)
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/third_party)
+file(CREATE_LINK ${HIGHWAY}/hwy ${CMAKE_BINARY_DIR}/third_party/hwy SYMBOLIC)
+target_include_directories(kernels SYSTEM PRIVATE ${CMAKE_BINARY_DIR}/third_party)
 target_compile_options(kernels PRIVATE -Os -ffp-contract=off -Wall -Werror)
 # The test links parts of the C++ library that name the tables for unwinding and a heap.
 target_link_options(kernels PRIVATE -L${firmware}/${BOARD} -T${firmware}/image.ld

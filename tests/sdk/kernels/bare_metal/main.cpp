@@ -1,5 +1,5 @@
 // Runs seeded random convolutions on the core's own micro-kernels, and compares them with the
-// definition. The exit status is the number of kinds of shape that failed.
+// definition. The exit status is the number of tests that failed.
 #include <cstdlib>
 #include <new>
 
@@ -7,6 +7,7 @@
 #include "random_trials.hpp"
 #include "runner.hpp"
 #include "semihosting.hpp"
+#include "vector_loops.hpp"
 
 extern "C" char pool_begin[], pool_end[];
 
@@ -105,11 +106,20 @@ bool passes(const Kind& kind) {
   return true;
 }
 
+bool vector_loops_pass() {
+  Dice dice(0);
+  const char* fault = nullptr;
+  for (unsigned trial = 0; trial < seeds && fault == nullptr; ++trial)
+    fault = fault_in_vector_loops(dice);
+  semihosting::print(text("vector loops: ", fault ? fault : "passed", "\n").c_str());
+  return fault == nullptr;
+}
+
 }  // namespace
 }  // namespace lamina::testing
 
 int main() {
-  int failures = 0;
+  int failures = lamina::testing::vector_loops_pass() ? 0 : 1;
   for (const auto& kind : lamina::testing::kinds) failures += lamina::testing::passes(kind) ? 0 : 1;
   return failures;
 }
