@@ -37,6 +37,8 @@ struct Value {
 
 // Receives the values inside a layer that the layer shows for calibration. See lamina_observer.
 using InnerObserver = std::function<void(int inner, std::span<const float> values)>;
+// Receives the products that a layer shows, each with the input of its weight. It must not throw.
+using ProductObserver = std::function<void(int weight, const lamina_convolution& product)>;
 
 // One layer, ready to be run whole from any thread.
 class WholeLayer {
@@ -47,7 +49,8 @@ class WholeLayer {
   // `read` is asked for the operands that the layer uses, other than constants. Returns one value
   // for each of the node's outputs.
   std::vector<Value> run(const std::function<Value(TensorId)>& read = {},
-                         const InnerObserver& observe = {}) const;
+                         const InnerObserver& observe = {},
+                         const ProductObserver& observe_product = {}) const;
 
  private:
   Layer layer_;

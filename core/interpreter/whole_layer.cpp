@@ -2,7 +2,9 @@
 
 #include "core/interpreter/interpreter.hpp"
 #include "core/registry/layout.hpp"
+#include "core/registry/sized.hpp"
 #include "core/registry/tile_frame.hpp"
+#include "lamina/abi/kernel_library.h"
 
 namespace lamina::core {
 namespace {
@@ -50,7 +52,8 @@ WholeLayer::WholeLayer(Layer layer)
     : layer_(std::move(layer)), flow_(layer_.dataflow()), traits_(layer_.traits()) {}
 
 std::vector<Value> WholeLayer::run(const std::function<Value(TensorId)>& read,
-                                   const InnerObserver& observe) const {
+                                   const InnerObserver& observe,
+                                   const ProductObserver& observe_product) const {
   std::vector<Value> values(flow_.operands.size());
   Dims output_order;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -77,10 +80,19 @@ std::vector<Value> WholeLayer::run(const std::function<Value(TensorId)>& read,
     }
   }
 
+  struct Observers {
+    const InnerObserver& inner;
+    const ProductObserver& product;
+  } observers{observe, observe_product};
   const lamina_observer observer{
-      sizeof observer, const_cast<InnerObserver*>(&observe),
+      sizeof observer, &observers,
       [](void* context, int32_t inner, const float* seen, int64_t count) {
-        (*static_cast<InnerObserver*>(context))(inner, {seen, static_cast<size_t>(count)});
+        if (const InnerObserver& see = static_cast<Observers*>(context)->inner)
+          see(inner, {seen, static_cast<size_t>(count)});
+      },
+      [](void* context, int32_t weight, const lamina_convolution* product) {
+        if (const ProductObserver& see = static_cast<Observers*>(context)->product)
+          see(weight, read_sized(product));
       }};
   int64_t real_extent = 0;
   TileFrame frame;
@@ -96,7 +108,7 @@ std::vector<Value> WholeLayer::run(const std::function<Value(TensorId)>& read,
     }
     frame.set_scratch(buffers, scratch.data.data());
     frame.tile().real_extent = &real_extent;
-    if (observe) frame.tile().observer = &observer;
+    if (observe || observe_product) frame.tile().observer = &observer;
     frame.run();
   }
 

@@ -111,7 +111,9 @@ Layer load_layer(const Graph& graph, const Node& node, const Registry& registry)
   for (const lamina_output_shape& found : layer.shapes()) {
     const Tensor& stored = graph[node.outputs[found.output]];
     const DType dtype{found.dtype};
-    if (stored.shape == Dims(found.shape) && holds_results(layer, stored.dtype, dtype)) continue;
+    const bool is_held =
+        found.precise ? stored.dtype == dtype : holds_results(layer, stored.dtype, dtype);
+    if (stored.shape == Dims(found.shape) && is_held) continue;
     layer.blame("shape", fmt::format("output {} is {} {}, but was compiled as {} {}", found.output,
                                      dtype, Dims(found.shape), stored.dtype, stored.shape));
   }

@@ -14,27 +14,41 @@ bool is_finite(const Tensor& constant) {
                      [](float value) { return std::isfinite(value); });
 }
 
-// Whether the operands are what their roles need them to be.
-bool roles_fit(const Graph& graph, const Node& node, const Facts& facts) {
-  const int weight = facts.roles.find(LAMINA_ROLE_WEIGHT);
-  for (const lamina_input_role& role : facts.roles.inputs) {
-    if (role.role == LAMINA_ROLE_OPAQUE || role.role == LAMINA_ROLE_PRECISE ||
-        role.input >= std::ssize(node.inputs) || node.inputs[role.input] == no_tensor) {
-      continue;
-    }
-    const Tensor& input = graph[node.inputs[role.input]];
-    if (input.dtype != DType::f32) return false;
-    if (role.role == LAMINA_ROLE_ACTIVATION) continue;
-    if (!input.is_constant() || !is_finite(input)) return false;
-    if (role.role != LAMINA_ROLE_BIAS) continue;
-    if (weight < 0) return false;
-    const int axis = facts.roles.inputs[weight].channel_axis;
-    if (axis >= 0 && input.shape.product() != graph[node.inputs[weight]].shape[axis]) return false;
-  }
-  const bool has_f32_output =
-      node.outputs[0] != no_tensor && graph[node.outputs[0]].dtype == DType::f32;
+TensorId tensor_at(const Node& node, int input) {
+  return input >= 0 && input < std::ssize(node.inputs) ? node.inputs[input] : no_tensor;
+}
+
+// Whether the node computes with real values at all, and not with indices or the like.
+bool is_real_valued(const Graph& graph, const Node& node, const Facts& facts) {
+  const auto is_f32 = [&](TensorId id) { return id != no_tensor && graph[id].dtype == DType::f32; };
   return !facts.activations.empty() &&
-         (has_f32_output || facts.roles.find(LAMINA_ROLE_OUTPUT_BIAS) < 0);
+         std::all_of(facts.activations.begin(), facts.activations.end(),
+                     [&](int input) { return is_f32(node.inputs[input]); }) &&
+         (is_f32(node.outputs[0]) || facts.roles.find(LAMINA_ROLE_OUTPUT_BIAS) < 0);
+}
+
+// Says which weight or bias is not what its role needs it to be. Empty if all are.
+std::string misfit_of(const Graph& graph, const Node& node, const Roles& roles) {
+  for (const lamina_input_role& role : roles.inputs) {
+    const bool is_parameter = role.role == LAMINA_ROLE_WEIGHT || role.role == LAMINA_ROLE_BIAS ||
+                              role.role == LAMINA_ROLE_OUTPUT_BIAS;
+    if (!is_parameter || tensor_at(node, role.input) == no_tensor) continue;
+    const Tensor& input = graph[node.inputs[role.input]];
+    const auto fault = [&](std::string_view what) {
+      return fmt::format("its {} {} {}", role.role == LAMINA_ROLE_WEIGHT ? "weight" : "bias",
+                         in_quotes(input.name), what);
+    };
+    if (input.dtype != DType::f32) return fault("is not f32");
+    if (!input.is_constant()) return fault("is not a constant");
+    if (!is_finite(input)) return fault("holds NaN or infinity");
+    if (role.role != LAMINA_ROLE_BIAS) continue;
+    const Roles::Weight* weight = roles.weight_of(role.input);
+    if (weight == nullptr) return fault("belongs to no weight");
+    const int axis = weight->role.channel_axis;
+    if (axis >= 0 && input.shape.product() != graph[node.inputs[weight->role.input]].shape[axis])
+      return fault("does not have one value for each channel of its weight");
+  }
+  return {};
 }
 
 void note_costs(const Layer& layer, Facts& facts) {
@@ -46,8 +60,9 @@ void note_costs(const Layer& layer, Facts& facts) {
     facts.work += static_cast<double>(cost.products) * static_cast<double>(cost.rows) *
                   static_cast<double>(cost.depth) * static_cast<double>(cost.columns);
   }
-  const int weight = facts.roles.find(LAMINA_ROLE_WEIGHT);
-  facts.is_product = facts.work > 0 || (weight >= 0 && facts.roles.inputs[weight].groups > 0);
+  facts.is_product = facts.work > 0;
+  for (const Roles::Weight& weight : facts.roles.weights)
+    facts.is_product |= weight.role.groups > 0;
   for (const Operand& operand : flow.operands) {
     if (operand.kind == Operand::Kind::output)
       facts.work += work_per_element * static_cast<double>(operand.shape.product());
@@ -68,10 +83,15 @@ Facts facts_of(const Graph& graph, const Node& node, const Registry& registry) {
   for (const lamina_output_rule& rule : facts.roles.outputs) {
     facts.shares_scale = facts.shares_scale || rule.rule == LAMINA_SCALE_SAME;
   }
-  if (node.precision == Precision::f32 && !node.epilogue && roles_fit(graph, node, facts)) {
-    facts.takes_int8 = layer.takes(Precision::int8);
-    facts.takes_int16 = layer.takes(Precision::int16);
+  for (const lamina_output_shape& output : layer.shapes()) {
+    if (output.precise) facts.precise_outputs.push_back(node.outputs[output.output]);
   }
+  if (node.precision != Precision::f32 || node.epilogue || !is_real_valued(graph, node, facts))
+    return facts;
+  const bool has_int8 = layer.takes(Precision::int8), has_int16 = layer.takes(Precision::int16);
+  if (has_int8 || has_int16) facts.misfit = misfit_of(graph, node, facts.roles);
+  facts.takes_int8 = has_int8 && facts.misfit.empty();
+  facts.takes_int16 = has_int16 && facts.misfit.empty();
   return facts;
 }
 
@@ -112,6 +132,11 @@ void spread_encodings(FloatModel& model) {
 }
 
 }  // namespace
+
+std::vector<float> biases_at(const Graph& graph, const Node& node, int input) {
+  const TensorId id = tensor_at(node, input);
+  return id == no_tensor ? std::vector<float>{} : graph[id].values().to_vector<float>();
+}
 
 bool FloatModel::selects_part(int index) const {
   const Node& node = graph.nodes[index];

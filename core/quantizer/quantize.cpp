@@ -25,8 +25,11 @@ void warn_of_unmet_requests(const Recipe& recipe, const QuantizeContext& context
     const TensorId output = node.outputs[0];
     if (output == no_tensor || graph[output].dtype != DType::f32) continue;
     const std::optional<Precision> wanted = asked.precisions[index];
-    if (wanted && !recipe.model->facts[index].rescales_channels &&
-        wanted != assignment.choices[index].precision) {
+    const Facts& facts = recipe.model->facts[index];
+    if (!facts.misfit.empty() && wanted != Precision::f32) {
+      context.warn("{} cannot be quantized, since {}", node.describe(), facts.misfit);
+    } else if (wanted && !facts.rescales_channels &&
+               wanted != assignment.choices[index].precision) {
       context.warn("{} cannot run in {}, so it runs in {}", node.describe(), *wanted,
                    assignment.choices[index].precision);
     }
@@ -102,7 +105,7 @@ Quantized quantize(Graph graph, const Registry& registry, const Samples& samples
   if (samples.count > 0 && (tries_hard || searches || options.gives_verdict))
     evaluator.emplace(*model, context);
   if (tries_hard) recipe = choose_scales(std::move(recipe), sets, *evaluator, context);
-  recipe.requests.bundle_masks = wished_bundles(*recipe.model, context);
+  recipe.requests.bundlings = wished_bundles(*recipe.model, context);
   if (tries_hard) {
     fit_weights(recipe, *evaluator, context);
     choose_range_rule(recipe, *evaluator, context);

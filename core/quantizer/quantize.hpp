@@ -6,7 +6,8 @@
 // Terms:
 // - An *activation* is an operand that is rounded with one scale and zero point, its QuantParams.
 // - A tensor is *pinned* if the model came quantized and gives it a QDQ encoding.
-// - A *product* is a convolution or a matrix product.
+// - A *product* is a convolution or a matrix product. A layer may hold several, each with its own
+//   weight, and each weight multiplies an activation or one of the layer's inner tensors.
 // - A *table* is a pointwise function of one tensor, its *root*, that runs as a lookup. The
 //   function itself is a *curve*.
 // - A *weight bundle* is a few neighbouring weights whose sum is limited, so that a faster 8-bit

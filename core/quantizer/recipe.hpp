@@ -8,6 +8,7 @@
 #include "core/quantizer/float_model.hpp"
 #include "core/quantizer/precision/requests.hpp"
 #include "core/quantizer/quant_params.hpp"
+#include "core/quantizer/weights/weights.hpp"
 
 namespace lamina::core::quantizer {
 
@@ -16,13 +17,24 @@ namespace lamina::core::quantizer {
 // error. See calibration/ranges.hpp.
 enum class RangeRule { extremes, with_tails, least_error };
 
-// Identifies a node's rounded weights by the node's index, its precision and its bundle mask.
-using WeightsKey = std::tuple<int, Precision, uint32_t>;
+// Identifies one way in which a weight is rounded.
+struct WeightsKey {
+  WeightsKey(int of_node, const WeightSetting& setting)
+      : node(of_node),
+        input(setting.role.input),
+        precision(setting.input.precision),
+        bundle_mask(setting.bundle_mask) {}
+  auto operator<=>(const WeightsKey&) const = default;
+
+  int node, input;
+  Precision precision;
+  uint32_t bundle_mask;
+};
 
 // Integer weights, and real biases that make up for their mean error.
 struct RoundedWeights {
   Tensor weights;
-  std::vector<float> biases;  // Empty if the layer takes none.
+  std::vector<float> biases;  // For Facts::corrected_bias(). Empty if the model's own serve.
 };
 
 // The costly results of lowering, which stay the same while the search lowers one model again and

@@ -33,12 +33,25 @@ Stepper::Stepper(const Graph& graph, std::span<const std::vector<Array>> inputs,
   }
 }
 
+WholeLayer Stepper::next_layer() const {
+  Layer prepared = context_.registry.create(graph_, graph_.nodes[next_]);
+  prepared.prepare(host_isa());
+  return WholeLayer(std::move(prepared));
+}
+
+void Stepper::observe_next(
+    const std::function<void(int64_t, int, const lamina_convolution&)>& see) const {
+  const WholeLayer layer = next_layer();
+  parallel_for(std::ssize(values_), context_.options.threads, [&](int64_t sample) {
+    layer.run([&](TensorId id) { return values_[sample].at(id); }, {},
+              [&](int weight, const lamina_convolution& product) { see(sample, weight, product); });
+  });
+}
+
 void Stepper::run_up_to(int node) {
   for (; next_ < node; ++next_) {
     const std::vector<TensorId>& outputs = graph_.nodes[next_].outputs;
-    Layer prepared = context_.registry.create(graph_, graph_.nodes[next_]);
-    prepared.prepare(host_isa());
-    const WholeLayer layer(std::move(prepared));
+    const WholeLayer layer = next_layer();
     parallel_for(std::ssize(values_), context_.options.threads, [&](int64_t sample) {
       std::unordered_map<TensorId, Value>& values = values_[sample];
       std::vector<Value> results = layer.run([&](TensorId id) { return values.at(id); });

@@ -17,6 +17,10 @@ class Stepper {
 
   // Runs the nodes before `node` that have not run yet.
   void run_up_to(int node);
+  // Runs the next node on each sample, only to see the products that it shows. Calls for different
+  // samples may overlap.
+  void observe_next(
+      const std::function<void(int64_t sample, int weight, const lamina_convolution&)>& see) const;
   int next_node() const { return next_; }
   int64_t sample_count() const { return std::ssize(values_); }
   // Returns the values computed so far that the remaining nodes still read.
@@ -31,6 +35,8 @@ class Stepper {
   static int64_t peak_bytes(const Graph& graph);
 
  private:
+  WholeLayer next_layer() const;
+
   const Graph& graph_;
   const QuantizeContext& context_;
   int next_ = 0;

@@ -28,12 +28,24 @@ struct Traits {
 
 // The answer of the quantization hook, with defaults for the operands that it did not mention.
 struct Roles {
+  // A weight, with its bias. The partner in its role is never LAMINA_PARTNER_DEFAULT, and is -1 if
+  // the node has no activation.
+  struct Weight {
+    lamina_input_role role;
+    int bias = -1;  // The input that holds its LAMINA_ROLE_BIAS, or would. -1 if it takes none.
+
+    bool multiplies_inner() const { return role.partner_kind == LAMINA_PARTNER_INNER; }
+  };
+
   std::vector<lamina_input_role> inputs;    // One per input; more if a bias is declared but absent.
   std::vector<lamina_output_rule> outputs;  // One per output.
   lamina_quantization_summary summary{};
+  std::vector<Weight> weights;  // In the order of their inputs.
 
   // Returns the index of the first input that has the role, or -1.
   int find(lamina_role role) const;
+  // Returns the weight that is at that input, or whose bias is. Null if there is none.
+  const Weight* weight_of(int input) const;
 };
 
 // A plugin's state for one node, and checked calls into it. A failure, an exception or a nonsense

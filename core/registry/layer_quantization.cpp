@@ -31,6 +31,60 @@ void check_role(const lamina_input_role& role, const Tensor& input) {
         "a weight has 8 to 16 bits, not {}", role.wide_bits);
 }
 
+// Returns the role of a weight with its partner spelt out and checked.
+lamina_input_role with_multiplicand(lamina_input_role weight, const Roles& roles, bool is_alone) {
+  if (weight.partner_kind == LAMINA_PARTNER_DEFAULT) {
+    check(is_alone, "it has several weights, so input {} must say which tensor it multiplies",
+          weight.input);
+    weight.partner_kind = LAMINA_PARTNER_INPUT;
+    weight.partner = roles.find(LAMINA_ROLE_ACTIVATION);
+  } else if (weight.partner_kind == LAMINA_PARTNER_INNER) {
+    check(weight.partner >= 0 && weight.partner < roles.summary.inner_count,
+          "input {} multiplies inner tensor {}, but the layer declares {} of those", weight.input,
+          weight.partner, roles.summary.inner_count);
+  } else {
+    check(weight.partner_kind == LAMINA_PARTNER_INPUT && weight.partner >= 0 &&
+              weight.partner < std::ssize(roles.inputs) &&
+              roles.inputs[weight.partner].role == LAMINA_ROLE_ACTIVATION,
+          "input {} multiplies input {}, which is not an activation", weight.input, weight.partner);
+  }
+  return weight;
+}
+
+void give_to_its_weight(const lamina_input_role& bias, std::vector<Roles::Weight>& weights) {
+  auto owner = weights.begin();
+  if (bias.partner_kind == LAMINA_PARTNER_DEFAULT) {
+    check(weights.size() <= 1, "it has several weights, so input {} must say whose bias it is",
+          bias.input);
+    if (weights.empty()) return;
+  } else {
+    owner = std::find_if(weights.begin(), weights.end(),
+                         [&](const auto& weight) { return weight.role.input == bias.partner; });
+    check(bias.partner_kind == LAMINA_PARTNER_INPUT && owner != weights.end(),
+          "input {} is the bias of input {}, which is not a weight", bias.input, bias.partner);
+  }
+  check(owner->bias < 0, "inputs {} and {} are both the bias of input {}, which can have only one",
+        owner->bias, bias.input, owner->role.input);
+  owner->bias = bias.input;
+}
+
+std::vector<Roles::Weight> weights_of(const Roles& roles) {
+  const auto is_weight = [](const auto& input) { return input.role == LAMINA_ROLE_WEIGHT; };
+  const bool is_alone = std::count_if(roles.inputs.begin(), roles.inputs.end(), is_weight) == 1;
+  std::vector<Roles::Weight> weights;
+  for (const lamina_input_role& input : roles.inputs) {
+    if (is_weight(input)) weights.push_back({with_multiplicand(input, roles, is_alone)});
+  }
+  for (const lamina_input_role& input : roles.inputs) {
+    if (input.role == LAMINA_ROLE_BIAS) give_to_its_weight(input, weights);
+  }
+  check(!roles.summary.linear || weights.empty() ||
+            (is_alone && !weights[0].multiplies_inner() &&
+             weights[0].role.partner == roles.find(LAMINA_ROLE_ACTIVATION)),
+        "only a layer whose single weight multiplies its first activation can be linear");
+  return weights;
+}
+
 Roles complete(const QuantizationAnswers& answers, const AbiNode& node) {
   const lamina_node& abi = node.abi();
   Roles roles;
@@ -69,6 +123,7 @@ Roles complete(const QuantizationAnswers& answers, const AbiNode& node) {
                             summary.output_channel_axis >= 0 &&
                             summary.output_channel_axis < node.output(0)->shape.size()),
         "it is linear along axis {}, which output 0 lacks", summary.output_channel_axis);
+  roles.weights = weights_of(roles);
   return roles;
 }
 
@@ -79,6 +134,13 @@ int Roles::find(lamina_role role) const {
     if (each.role == role) return each.input;
   }
   return -1;
+}
+
+const Roles::Weight* Roles::weight_of(int input) const {
+  for (const Weight& each : weights) {
+    if (each.role.input == input || each.bias == input) return &each;
+  }
+  return nullptr;
 }
 
 std::optional<Roles> Layer::roles() const {

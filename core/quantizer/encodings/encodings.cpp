@@ -127,7 +127,8 @@ float scale_of_sums(const FloatModel& model, int index) {
   const Facts& facts = model.facts[index];
   const int weight = facts.roles.find(LAMINA_ROLE_WEIGHT);
   if (weight < 0) return 0;
-  const std::optional<QuantParams> x = pinned_params(model, node.inputs[facts.activations[0]]),
+  const std::optional<QuantParams> x = pinned_params(
+                                       model, node.inputs[facts.roles.weights[0].role.partner]),
                                    w = pinned_params(model, node.inputs[weight]);
   return x && w ? x->scale * w->scale : 0;
 }

@@ -74,11 +74,13 @@ std::optional<std::pair<int, int>> factors_of(const FloatModel& model, int node,
   const Facts& facts = model.facts[node];
   const int weight = facts.roles.find(LAMINA_ROLE_WEIGHT);
   if ((!facts.takes_int8 && !facts.takes_int16) || product.outputs.size() != 1 ||
-      facts.roles.summary.inner_count > 0 || (weight < 0 && facts.activations.size() < 2) ||
+      facts.roles.summary.inner_count > 0 || facts.roles.weights.size() > 1 ||
+      (weight < 0 && facts.activations.size() < 2) ||
       !(facts.roles.summary.linear || multiplies_matrices(registry.create(graph, product)))) {
     return std::nullopt;
   }
-  std::pair factors{facts.activations[0], weight >= 0 ? weight : facts.activations[1]};
+  std::pair factors = weight >= 0 ? std::pair(facts.roles.weights[0].role.partner, weight)
+                                  : std::pair(facts.activations[0], facts.activations[1]);
   const auto is_variable = [&](int input) {
     return product.inputs[input] != no_tensor && !graph[product.inputs[input]].is_constant();
   };

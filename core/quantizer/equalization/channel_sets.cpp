@@ -8,6 +8,7 @@
 #include "core/compiler/passes/view_axis.hpp"
 #include "core/quantizer/disjoint_sets.hpp"
 #include "core/quantizer/lone_layer.hpp"
+#include "core/quantizer/weights/weight_layout.hpp"
 
 namespace lamina::core::quantizer {
 namespace {
@@ -90,18 +91,20 @@ class Finder {
     const std::optional<LinearLayer> linear = LinearLayer::of(graph_, node, facts.roles);
     if (linear && !graph_[node.inputs[linear->weight.input]].encoding) {
       if (facts.activations.size() == 1) open(node.outputs[0], linear->output_axis);
-      if (sums_over_channels(graph_, node, facts)) {
-        const int input = facts.activations[0];
-        if (facts.roles.inputs[input].channel_axis == axes_[node.inputs[input]]) handled = {input};
-      }
+      if (facts.activations.size() == 1 && may_undo_gains(node, facts, facts.activations[0]))
+        handled = facts.activations;
     } else if (facts.rescales_channels) {
       open(node.outputs[0], facts.traits.axis);
     } else if (facts.traits.is_view) {
       if (pass_through_view(node, facts.traits)) handled = {0};
     } else if (facts.is_concatenation()) {
       handled = pass_through_concatenation(node, facts.traits.axis);
-    } else if (facts.roles.find(LAMINA_ROLE_WEIGHT) < 0 || !facts.roles.summary.linear) {
-      handled = pass_through_function(node, facts);
+    } else if (facts.roles.weights.empty() || !facts.roles.summary.linear) {
+      for (const int input : facts.activations) {
+        if (may_undo_gains(node, facts, input) && weights_undo_gains(node, facts, input))
+          handled.push_back(input);
+      }
+      if (handled.empty()) handled = pass_through_function(node, facts);
     }
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const bool is_handled = std::find(handled.begin(), handled.end(), i) != handled.end();
@@ -109,6 +112,62 @@ class Finder {
     }
     if (requests_.ranges[index])
       for_each_variable(graph_, node.outputs, [&](TensorId id) { hold(id); });
+  }
+
+  // Whether weights sum over the very channels of that input that may get gains.
+  bool may_undo_gains(const Node& node, const Facts& facts, int input) const {
+    const TensorId id = node.inputs[input];
+    const std::vector<const Roles::Weight*> weights = weights_over(id, graph_, node, facts);
+    return !weights.empty() && facts.roles.inputs[input].channel_axis == axes_[id] &&
+           std::ranges::count(node.inputs, id) == 1 &&
+           std::ranges::none_of(weights, [&](const Roles::Weight* weight) {
+             return graph_[node.inputs[weight->role.input]].encoding.has_value();
+           });
+  }
+
+  // Whether the input reaches the outputs through those weights alone, as a recurrent layer's input
+  // does and its state does not. A trial tells: dividing the weights by the gains must then restore
+  // every bit.
+  bool weights_undo_gains(const Node& node, const Facts& facts, int input) const {
+    const TensorId id = node.inputs[input];
+    std::minstd_rand bits;
+    std::vector<float> gains(channels_of(id)), inverses;
+    for (float& gain : gains) {
+      gain = static_cast<float>(2 << bits() % 4);
+      inverses.push_back(1 / gain);
+    }
+    std::vector<Array> inputs(node.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const TensorId each = node.inputs[i];
+      if (each == no_tensor || graph_[each].is_constant()) continue;
+      if (graph_[each].dtype != DType::f32) return false;
+      // Large values would saturate the layer's gates, which hides what passes through them.
+      inputs[i] = probe_values(graph_[each].shape, bits);
+      for (float& value : inputs[i].values<float>()) value *= 0x1p-8F;
+    }
+    const auto run = [&](const std::map<int, Array>& constants) {
+      std::vector<Array> outputs;
+      for (const Value& value : lone_layer(graph_, node, registry_, constants).run([&](TensorId i) {
+             return Value::of(inputs[i]);
+           })) {
+        if (value.data) outputs.push_back(value.to_array());
+      }
+      return outputs;
+    };
+    std::map<int, Array> divided;
+    for (const Roles::Weight* weight : weights_over(id, graph_, node, facts)) {
+      const Tensor& values = graph_[node.inputs[weight->role.input]];
+      divided[weight->role.input] = {DType::f32, values.shape,
+                                     scaled_by_input(values, weight->role, inverses)};
+    }
+    try {
+      const std::vector<Array> expected = run({});
+      inputs[input].data =
+          scaled({"", DType::f32, graph_[id].shape, {}, inputs[input].data}, axes_[id], gains);
+      return run(divided) == expected;
+    } catch (const Error&) {
+      return false;
+    }
   }
 
   bool pass_through_view(const Node& node, const Traits& traits) {
@@ -160,12 +219,14 @@ class Finder {
     std::vector<int> scaled;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const TensorId id = node.inputs[i];
+      // equalize() divides any weights that sum over an input by its gains.
       if (id != no_tensor && graph_[id].shape == graph_[largest].shape &&
-          axes_[id] == axes_[largest]) {
+          axes_[id] == axes_[largest] && weights_over(id, graph_, node, facts).empty()) {
         scaled.push_back(i);
       }
     }
     const TensorId output = node.outputs[0];
+    if (scaled.empty() || output == no_tensor) return {};
     const Dims& shape = graph_[output].shape;
     const int axis =
         axes_[largest] == graph_[largest].shape.size() - 1 ? shape.size() - 1 : axes_[largest];
@@ -232,15 +293,39 @@ ChannelSets find_channel_sets(const FloatModel& model, const Requests& requests,
   return Finder(model, requests, registry).run(is_held);
 }
 
-bool sums_over_channels(const Graph& graph, const Node& node, const Facts& facts) {
-  const std::optional<LinearLayer> linear = LinearLayer::of(graph, node, facts.roles);
-  if (!linear || linear->weight.groups == 0 || facts.activations.size() != 1) return false;
-  const lamina_input_role &weight = linear->weight,
-                          &input = facts.roles.inputs[facts.activations[0]];
-  return input.channel_axis >= 0 && weight.input_channel_axis != weight.channel_axis &&
-         linear->channels % weight.groups == 0 &&
-         graph[node.inputs[weight.input]].shape[weight.input_channel_axis] * weight.groups ==
-             graph[node.inputs[input.input]].shape[input.channel_axis];
+bool sums_over_channels(const Graph& graph, const Node& node, const Facts& facts,
+                        const Roles::Weight& weight) {
+  const lamina_input_role& role = weight.role;
+  const Tensor& weights = graph[node.inputs[role.input]];
+  if (weight.multiplies_inner() || role.partner < 0 || !weights.is_constant() ||
+      weights.dtype != DType::f32 || !sums_over_inputs(weights.shape, role)) {
+    return false;
+  }
+  const int axis = facts.roles.inputs[role.partner].channel_axis;
+  return axis >= 0 && weights.shape[role.input_channel_axis] * role.groups ==
+                          graph[node.inputs[role.partner]].shape[axis];
+}
+
+std::vector<const Roles::Weight*> weights_over(TensorId id, const Graph& graph, const Node& node,
+                                               const Facts& facts) {
+  std::vector<const Roles::Weight*> found;
+  for (const Roles::Weight& weight : facts.roles.weights) {
+    if (sums_over_channels(graph, node, facts, weight) && node.inputs[weight.role.partner] == id)
+      found.push_back(&weight);
+  }
+  return found;
+}
+
+Blob scaled_by_input(const Tensor& weights, const lamina_input_role& role,
+                     std::span<const float> factors) {
+  const WeightLayout layout(weights.shape, role);
+  const Blob result = Blob::zeros(weights.bytes());
+  const std::span<const float> from = weights.data.as<const float>();
+  const std::span<float> to = result.as<float>();
+  layout.for_each([&](int64_t output, int64_t input, int64_t element) {
+    to[element] = from[element] * factors[output / layout.group_outputs() * layout.inputs + input];
+  });
+  return result;
 }
 
 }  // namespace lamina::core::quantizer

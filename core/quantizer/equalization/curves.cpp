@@ -44,8 +44,8 @@ int channel_axis(const FloatModel& model, TensorId root, TensorId result) {
   }
   for (const int reader : model.links.readers[result]) {
     const Facts& facts = model.facts[reader];
-    if (sums_over_channels(model.graph, model.graph.nodes[reader], facts))
-      return facts.roles.inputs[facts.activations[0]].channel_axis;
+    const auto weights = weights_over(result, model.graph, model.graph.nodes[reader], facts);
+    if (!weights.empty()) return facts.roles.inputs[weights[0]->role.partner].channel_axis;
   }
   return -1;
 }

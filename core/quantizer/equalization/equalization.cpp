@@ -189,48 +189,50 @@ std::vector<Set> measure(const FloatModel& model, const ChannelSets& found,
     for (const int reader : model.links.readers[id]) {
       const Node& node = model.graph.nodes[reader];
       const Facts& facts = model.facts[reader];
-      if (!sums_over_channels(model.graph, node, facts)) continue;
-      const lamina_input_role& role = facts.roles.inputs[facts.roles.find(LAMINA_ROLE_WEIGHT)];
-      const Tensor& weights = model.graph[node.inputs[role.input]];
-      if (weights.shape[role.input_channel_axis] == 1 ||
-          facts.roles.inputs[facts.activations[0]].channel_axis != found.axes[id])
-        continue;
-      const std::vector<double> shares = importances(weights, role, calibration.channels[id]);
-      for (size_t c = 0; c < shares.size(); ++c) {
-        if (const int set = found.sets[id][c]; set != ChannelSets::none)
-          sets[set].importance = std::max(sets[set].importance, shares[c]);
+      for (const Roles::Weight* weight : weights_over(id, model.graph, node, facts)) {
+        const lamina_input_role& role = weight->role;
+        const Tensor& weights = model.graph[node.inputs[role.input]];
+        if (weights.shape[role.input_channel_axis] == 1 ||
+            facts.roles.inputs[role.partner].channel_axis != found.axes[id])
+          continue;
+        const std::vector<double> shares = importances(weights, role, calibration.channels[id]);
+        for (size_t c = 0; c < shares.size(); ++c) {
+          if (const int set = found.sets[id][c]; set != ChannelSets::none)
+            sets[set].importance = std::max(sets[set].importance, shares[c]);
+        }
       }
     }
   }
   return sets;
 }
 
-// Applies the output's gains to a linear layer's weights and biases, and undoes the input's gains.
-// Tensor::equalization holds the inverses of the gains.
-void rescale(Graph& graph, Node& node, const LinearLayer& linear, const Facts& facts) {
-  const Quantization after = graph[node.outputs[0]].equalization;
-  const Quantization before = facts.activations.empty()
-                                  ? Quantization{}
-                                  : graph[node.inputs[facts.activations[0]]].equalization;
-  if (!after && !before) return;
-  std::vector<float> gains(linear.channels, 1);
-  for (int64_t c = 0; after && c < linear.channels; ++c) gains[c] = 1 / after.scale(c);
-
+// Applies the output's gains to a linear layer's weights and biases. Tensor::equalization holds the
+// inverses of the gains.
+void apply_output_gains(Graph& graph, Node& node, const LinearLayer& linear) {
+  std::vector<float> gains = graph[node.outputs[0]].equalization.scales;
+  if (gains.empty()) return;
+  for (float& gain : gains) gain = 1 / gain;
   Tensor weight = graph[node.inputs[linear.weight.input]];
   weight.name = node.name + ":weight";
   weight.data = scaled(weight, linear.weight.channel_axis, gains);
-  if (before) {
-    const WeightLayout layout(weight.shape, linear.weight);
-    const std::span<float> values = weight.data.as<float>();
-    layout.for_each([&](int64_t output, int64_t input, int64_t element) {
-      values[element] *= before.scale(output / layout.group_outputs() * layout.inputs + input);
-    });
-  }
   node.inputs[linear.weight.input] = graph.add(std::move(weight));
-  if (!after || linear.bias < 0) return;
+  if (linear.bias < 0) return;
   std::vector<float> biases = linear.biases(graph, node);
   for (int64_t c = 0; c < linear.channels; ++c) biases[c] *= gains[c];
   linear.set_biases(graph, node, biases);
+}
+
+// Divides each of the node's weights by the gains of the input that it multiplies.
+void undo_input_gains(Graph& graph, Node& node, const Facts& facts) {
+  for (const Roles::Weight& each : facts.roles.weights) {
+    if (!sums_over_channels(graph, node, facts, each)) continue;
+    const std::vector<float>& inverses = graph[node.inputs[each.role.partner]].equalization.scales;
+    if (inverses.empty()) continue;
+    Tensor weight = graph[node.inputs[each.role.input]];
+    weight.name = node.name + ":weight";
+    weight.data = scaled_by_input(weight, each.role, inverses);
+    node.inputs[each.role.input] = graph.add(std::move(weight));
+  }
 }
 
 // Writes the gains into the affine layer behind a curve, whose gains were all 1 until now.
@@ -262,10 +264,11 @@ Graph equalize(const FloatModel& model, const ChannelSets& found, const Calibrat
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Facts& facts = model.facts[index];
     if (const auto linear = LinearLayer::of(graph, graph.nodes[index], facts.roles)) {
-      rescale(graph, graph.nodes[index], *linear, facts);
+      apply_output_gains(graph, graph.nodes[index], *linear);
     } else if (facts.rescales_channels) {
       set_gains(graph, graph.nodes[index]);
     }
+    undo_input_gains(graph, graph.nodes[index], facts);
   }
   return graph;
 }

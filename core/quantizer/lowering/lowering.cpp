@@ -121,37 +121,42 @@ class Lowering {
 
   QuantParams inner_params(int index, int inner, Precision precision) const {
     const auto found = recipe_.calibration->inner.find({index, inner});
-    const Range seen = found == recipe_.calibration->inner.end() ? Range{} : found->second.seen();
-    return QuantParams::covering(precision == Precision::int16 ? with_headroom(seen) : seen,
-                                 precision, context_.options.symmetric_activations);
-  }
-
-  // The model's own values of a bias, or none where it is absent.
-  std::vector<float> biases_of(int index, lamina_role role) const {
-    const std::vector<TensorId>& inputs = source_.nodes[index].inputs;
-    const int input = model_.facts[index].roles.find(role);
-    const bool is_there = input >= 0 && input < std::ssize(inputs) && inputs[input] != no_tensor;
-    return is_there ? source_[inputs[input]].values().to_vector<float>() : std::vector<float>{};
-  }
-
-  // Returns the recipe's weights for the node if it has some and their sums fit the accumulators.
-  // Otherwise it rounds the model's weights to nearest.
-  RoundedWeights weights_for(int index, const WeightSetting& setting, const WeightsKey& key) const {
-    if (recipe_.rounded && recipe_.rounded->contains(key)) {
-      const RoundedWeights& rounded = recipe_.rounded->at(key);
-      const bool is_summed = model_.facts[index].roles.find(LAMINA_ROLE_BIAS) >= 0;
-      if (sums_fit(rounded.weights, is_summed ? rounded.biases : std::span<const float>{}, setting))
-        return rounded;
+    const bool is_seen = found != recipe_.calibration->inner.end();
+    check(!is_seen || found->second.is_finite(), "its inner tensor {} holds NaN or infinity",
+          inner);
+    for (const Roles::Weight& weight : model_.facts[index].roles.weights) {
+      check(is_seen || !weight.multiplies_inner() || weight.role.partner != inner,
+            "a weight multiplies its inner tensor {}, which its f32 kernel never showed", inner);
     }
-    const Tensor& weights = source_[source_.nodes[index].inputs[setting.role.input]];
-    return {quantize_weights(weights, biases_of(index, LAMINA_ROLE_BIAS), setting)};
+    Range range = is_seen ? found->second.seen() : Range{};
+    if (precision == Precision::int16) {
+      range = with_headroom(range);
+    } else if (is_seen && recipe_.range_rule != RangeRule::extremes) {
+      range = with_room_for_tails(range, found->second);
+    }
+    return QuantParams::covering(range, precision, context_.options.symmetric_activations);
   }
 
+  // Returns the recipe's version of the weight if it has one whose sums fit the accumulators.
+  // Otherwise it rounds the model's weight to nearest.
+  RoundedWeights rounded_for(int index, const Roles::Weight& weight,
+                             const WeightSetting& setting) const {
+    const Node& node = source_.nodes[index];
+    const std::vector<float> own = biases_at(source_, node, weight.bias);
+    if (const WeightsKey key(index, setting); recipe_.rounded && recipe_.rounded->contains(key)) {
+      const RoundedWeights& rounded = recipe_.rounded->at(key);
+      const bool is_replaced =
+          !rounded.biases.empty() && model_.facts[index].corrected_bias(weight) == weight.bias;
+      if (sums_fit(rounded.weights, is_replaced ? rounded.biases : own, setting)) return rounded;
+    }
+    return {quantize_weights(source_[node.inputs[weight.role.input]], own, setting)};
+  }
+
+  // Puts a bias into the node as integers. `biases` replace the model's own, unless they are empty.
   template <class ScaleOf>
-  void round_biases(Node& node, int index, lamina_role role, std::vector<float> biases,
+  void round_biases(Node& node, int index, int input, std::vector<float> biases,
                     const ScaleOf& scale_of) {
-    const int input = model_.facts[index].roles.find(role);
-    if (biases.empty()) biases = biases_of(index, role);
+    if (biases.empty()) biases = biases_at(source_, source_.nodes[index], input);
     if (input < 0 || biases.empty()) return;
     std::vector<double> steps(biases.begin(), biases.end());
     for (int64_t c = 0; c < std::ssize(steps); ++c) steps[c] /= scale_of(c);
@@ -164,33 +169,44 @@ class Lowering {
                          : builder_.add_version(id, std::move(constant));
   }
 
+  WeightSetting setting_of(const Node& node, int index, const Roles::Weight& weight,
+                           float output_scale) const {
+    const lamina_input_role& role = weight.role;
+    WeightSetting setting{role,
+                          weight.multiplies_inner()
+                              ? inner_params(index, role.partner, node.precision)
+                              : QuantParams::of(builder_.graph[node.inputs[role.partner]]),
+                          output_scale};
+    if (setting.dtype() == DType::i8) {
+      setting.bundle_mask = bundle_mask_of(source_[source_.nodes[index].inputs[role.input]], role,
+                                           recipe_.requests.bundlings[index]);
+    }
+    return setting;
+  }
+
   void round_constants(Node& node, int index) {
     const Facts& facts = model_.facts[index];
     const float output_scale =
         node.outputs[0] == no_tensor ? 1 : QuantParams::of(builder_.graph[node.outputs[0]]).scale;
-    // The corrected biases, if they belong to the bias that is added at the output's scale.
-    std::vector<float> corrected;
-    if (const int weight = facts.roles.find(LAMINA_ROLE_WEIGHT); weight >= 0) {
-      WeightSetting setting{facts.roles.inputs[weight],
-                            QuantParams::of(builder_.graph[node.inputs[facts.activations[0]]]),
-                            output_scale};
-      if (setting.dtype() == DType::i8) setting.bundle_mask = recipe_.requests.bundle_masks[index];
-      const WeightsKey key{index, node.precision, setting.bundle_mask};
-      RoundedWeights& rounded = recipe_.cache->weights[{key, setting.input, output_scale}];
-      if (!rounded.weights.is_known()) rounded = weights_for(index, setting, key);
-      node.inputs[weight] = builder_.add_version(node.inputs[weight], rounded.weights);
-      const bool is_summed =
-          facts.roles.find(LAMINA_ROLE_BIAS) > facts.roles.find(LAMINA_ROLE_OUTPUT_BIAS);
-      if (!is_summed) corrected = rounded.biases;
-      round_biases(node, index, LAMINA_ROLE_BIAS, is_summed ? rounded.biases : std::vector<float>{},
-                   [&](int64_t c) {
-                     return static_cast<double>(setting.input.scale) *
-                            rounded.weights.quantization.scale(c);
-                   });
-      result_.weighted[index] = setting;
+    std::map<int, std::vector<float>> corrected;  // Biases, by their inputs.
+    for (const Roles::Weight& weight : facts.roles.weights) {
+      const WeightSetting setting = setting_of(node, index, weight, output_scale);
+      RoundedWeights& rounded =
+          recipe_.cache->weights[{{index, setting}, setting.input, output_scale}];
+      if (!rounded.weights.is_known()) rounded = rounded_for(index, weight, setting);
+      TensorId& id = node.inputs[weight.role.input];
+      id = builder_.add_version(id, rounded.weights);
+      corrected[facts.corrected_bias(weight)] = rounded.biases;
+      round_biases(node, index, weight.bias, corrected[weight.bias], [&](int64_t c) {
+        return static_cast<double>(setting.input.scale) * rounded.weights.quantization.scale(c);
+      });
+      result_.weighted.emplace(index, setting);
     }
-    round_biases(node, index, LAMINA_ROLE_OUTPUT_BIAS, corrected,
-                 [&](int64_t) { return output_scale; });
+    for (const lamina_input_role& role : facts.roles.inputs) {
+      if (role.role != LAMINA_ROLE_OUTPUT_BIAS) continue;
+      round_biases(node, index, role.input, corrected[role.input],
+                   [&](int64_t) { return output_scale; });
+    }
   }
 
   void lower_table(int index) {

@@ -20,8 +20,8 @@ struct Lowered {
   std::vector<int> unchanged;
   // By tensor of the model: the tensor that holds its values, if any layer writes them.
   std::vector<TensorId> stored;
-  // By node of the model, for those that got integer weights.
-  std::map<int, WeightSetting> weighted;
+  // By node of the model: each of its weights that became integers, in the order of its inputs.
+  std::multimap<int, WeightSetting> weighted;
   // By node of the model, for those that run an integer kernel of their own: the node in `graph`.
   std::map<int, int> kernels;
 };

@@ -268,9 +268,10 @@ class PrecisionAssigner {
           });
       for_each_variable(graph_, node.outputs, [&](TensorId id) {
         if (graph_[id].dtype != DType::f32 && choice.mode != Mode::table) return;
-        assignment_.written[id] = choice.precision;
-        tensors_[id].is_unrounded = is_unrounded || choice.precision == Precision::f32;
-        tensors_[id].asked = QuantParams::pinned(graph_[id]) ? std::nullopt : asked;
+        const bool is_precise = choice.mode == Mode::kernel && model_.facts[index].is_precise(id);
+        assignment_.written[id] = is_precise ? Precision::f32 : choice.precision;
+        tensors_[id].is_unrounded = is_unrounded || assignment_.written[id] == Precision::f32;
+        tensors_[id].asked = is_precise || QuantParams::pinned(graph_[id]) ? std::nullopt : asked;
       });
     }
     for (int index = node_count() - 1; index >= 0; --index) close_table(index);
@@ -377,6 +378,7 @@ class PrecisionAssigner {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const TensorId id = node.outputs[i];
       if (id == no_tensor || graph_[id].dtype != DType::f32) continue;
+      if (choice.mode == Mode::kernel && model_.facts[index].is_precise(id)) continue;
       const std::optional<QuantParams> encoding = QuantParams::pinned(graph_[id]);
       const bool is_read_wide = encoding ? encoding->precision == Precision::int16
                                          : tensors_[id].demand != Precision::int8;

@@ -64,7 +64,7 @@ void raise_behind_precise_operands(const FloatModel& model, std::vector<Precisio
     bool is_reached = false;
     for_each_variable(graph, node.outputs,
                       [&](TensorId id) { is_reached |= is_precise[id] && !graph[id].encoding; });
-    is_reached &= !facts.is_product && facts.roles.find(LAMINA_ROLE_WEIGHT) < 0;
+    is_reached &= !facts.is_product && facts.roles.weights.empty();
     if (is_reached) {
       floors[index] = wider(floors[index], node.binding.exact ? Precision::f32 : Precision::int16);
     }

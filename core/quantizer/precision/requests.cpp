@@ -5,6 +5,8 @@
 
 #include "core/compiler/passes/passes.hpp"
 
+#include "core/quantizer/weights/weight_layout.hpp"
+
 namespace lamina::core {
 namespace {
 
@@ -91,6 +93,13 @@ std::vector<std::string> override_problems(const Graph& graph,
   return problems;
 }
 
+uint32_t quantizer::bundle_mask_of(const Tensor& weights, const lamina_input_role& role,
+                                   Bundling bundling) {
+  if (bundling == Bundling::none || weights.encoding || !sums_over_inputs(weights.shape, role))
+    return 0;
+  return bundling == Bundling::pairs ? role.bundle_mask & -role.bundle_mask : role.bundle_mask;
+}
+
 quantizer::Requests quantizer::requests_of(const Graph& graph, const QuantizeOptions& options) {
   Requests requests{options.precision};
   for (const Node& node : graph.nodes) {
@@ -105,7 +114,7 @@ quantizer::Requests quantizer::requests_of(const Graph& graph, const QuantizeOpt
     }
   }
   requests.floors.resize(graph.nodes.size(), Precision::int8);
-  requests.bundle_masks.resize(graph.nodes.size());
+  requests.bundlings.resize(graph.nodes.size(), Bundling::none);
   return requests;
 }
 

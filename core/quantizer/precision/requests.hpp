@@ -4,8 +4,15 @@
 #include <vector>
 
 #include "core/quantizer/quantize.hpp"
+#include "lamina/abi/quantization.h"
 
 namespace lamina::core::quantizer {
+
+// Which weight bundles a node gets: none, bundles of two, or those that its plugin asks for.
+enum class Bundling : uint8_t { none, pairs, whole };
+
+// Returns the bundle mask that is applied to a weight. It is 0 for one that cannot have bundles.
+uint32_t bundle_mask_of(const Tensor& weights, const lamina_input_role& role, Bundling bundling);
 
 // What the user and the search ask of a graph. Each vector has an element for each node.
 struct Requests {
@@ -14,9 +21,8 @@ struct Requests {
   std::vector<std::optional<Range>> ranges;
   // The narrowest precision that a node may have, where neither the user nor the model gives one.
   std::vector<Precision> floors;
-  // The bundle mask applied to a node's weights: what the plugin asked for, or less where that cost
-  // too much accuracy.
-  std::vector<uint32_t> bundle_masks;
+  // Less than whole where the bundles cost too much accuracy, or the options rule them out.
+  std::vector<Bundling> bundlings;
   // For probes: a node that writes its own precision even for wider readers, or -1.
   int never_widened = -1;
 };

@@ -46,7 +46,7 @@ class Search {
     Variant first;
     for (const Unit& unit : units_) {
       const bool has_bundles = std::any_of(unit.nodes.begin(), unit.nodes.end(), [&](int node) {
-        return recipe.requests.bundle_masks[node] != 0;
+        return recipe.requests.bundlings[node] != Bundling::none;
       });
       first.rungs.push_back(unit.precision == Precision::int16 ? in_int16
                             : has_bundles                      ? bundled
@@ -122,8 +122,8 @@ class Search {
     for (size_t unit = 0; unit < units_.size(); ++unit) {
       if (rungs[unit] == path_[0].rungs[unit]) continue;
       for (const int node : units_[unit].nodes) {
-        uint32_t& mask = recipe.requests.bundle_masks[node];
-        mask = rungs[unit] == paired ? pairs_of(mask) : 0;
+        Bundling& bundling = recipe.requests.bundlings[node];
+        bundling = std::min(bundling, rungs[unit] == paired ? Bundling::pairs : Bundling::none);
         if (rungs[unit] < in_int16) continue;
         Precision& floor = recipe.requests.floors[node];
         floor = wider(floor, rungs[unit] == in_int16 ? Precision::int16 : Precision::f32);
@@ -149,9 +149,11 @@ class Search {
     // The cost model assumes that each layer has the bundles that its plugin asks for.
     std::unordered_map<std::string_view, double> slowdowns;
     for (const auto& [node, setting] : variant.weighted) {
-      const uint32_t wished = start_.requests.bundle_masks[node];
+      const Graph& graph = start_.model->graph;
+      const uint32_t wished = bundle_mask_of(graph[graph.nodes[node].inputs[setting.role.input]],
+                                             setting.role, start_.requests.bundlings[node]);
       if (setting.dtype() != DType::i8 || setting.bundle_mask == wished) continue;
-      slowdowns[start_.model->graph.nodes[node].name] =
+      slowdowns[graph.nodes[node].name] =
           setting.bundle_mask != 0 ? slowdown_of_pairs : slowdown_without_bundles;
     }
     const Graph fused = fuse(prune(variant.graph), context_.registry);
@@ -376,23 +378,20 @@ Goal harmless_bundles(Effort effort) {
 
 }  // namespace
 
-std::vector<uint32_t> wished_bundles(const FloatModel& model, const QuantizeContext& context) {
-  std::vector<uint32_t> masks(model.facts.size());
-  if (context.options.bundles == Bundles::never || context.samples.count == 0) return masks;
-  for (size_t index = 0; index < masks.size(); ++index) {
-    const Node& node = model.graph.nodes[index];
+std::vector<Bundling> wished_bundles(const FloatModel& model, const QuantizeContext& context) {
+  std::vector bundlings(model.facts.size(), Bundling::none);
+  if (context.options.bundles == Bundles::never || context.samples.count == 0) return bundlings;
+  for (size_t index = 0; index < bundlings.size(); ++index) {
     const Facts& facts = model.facts[index];
+    if (!facts.takes_int8 && !facts.takes_int16) continue;
     // The layer need not be linear: rounding in bundles looks only at the weights.
-    const int weight = facts.roles.find(LAMINA_ROLE_WEIGHT);
-    if (weight < 0 || !(facts.takes_int8 || facts.takes_int16)) continue;
-    const lamina_input_role& role = facts.roles.inputs[weight];
-    const Tensor& weights = model.graph[node.inputs[role.input]];
-    const bool has_bundles = role.groups != 0 && role.channel_axis >= 0 &&
-                             role.channel_axis != role.input_channel_axis &&
-                             weights.shape[role.channel_axis] % role.groups == 0;
-    if (has_bundles && !weights.encoding && weights.bytes() > 0) masks[index] = role.bundle_mask;
+    for (const Roles::Weight& weight : facts.roles.weights) {
+      const Tensor& values = model.graph[model.graph.nodes[index].inputs[weight.role.input]];
+      if (bundle_mask_of(values, weight.role, Bundling::whole) != 0)
+        bundlings[index] = Bundling::whole;
+    }
   }
-  return masks;
+  return bundlings;
 }
 
 void choose_precisions(Recipe& recipe, const Evaluator& evaluator, const QuantizeContext& context) {
@@ -423,16 +422,15 @@ void choose_precisions(Recipe& recipe, const Evaluator& evaluator, const Quantiz
       break;
     case Widening::between_products:
       // Bundles are left out meanwhile, so that no layer is widened to make up for them.
-      if (may_drop_bundles)
-        std::fill(recipe.requests.bundle_masks.begin(), recipe.requests.bundle_masks.end(), 0);
+      if (may_drop_bundles) std::ranges::fill(recipe.requests.bundlings, Bundling::none);
       search({.widens_others = true, .slack = 1.26, .effort = 0.5});
-      recipe.requests.bundle_masks = before.bundle_masks;
+      recipe.requests.bundlings = before.bundlings;
       [[fallthrough]];
     case Widening::none:
       if (may_drop_bundles) search(harmless_bundles(options.effort));
   }
   if (options.max_slowdown && recipe.requests.floors == before.floors &&
-      recipe.requests.bundle_masks == before.bundle_masks &&
+      recipe.requests.bundlings == before.bundlings &&
       (options.widening == Widening::as_allowed ||
        evaluator.measure(lower(recipe, context)).worst() > 1)) {
     context.warn(

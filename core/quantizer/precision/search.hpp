@@ -16,12 +16,10 @@ namespace lamina::core::quantizer {
 // What the search would pay, as a share of the latency, to remove all the damage that is tolerated.
 constexpr double price_of_damage = 0.07;
 
-// Sets the recipe's floors and bundle masks, as far as the options allow.
+// Sets the recipe's floors and bundlings, as far as the options allow.
 void choose_precisions(Recipe& recipe, const Evaluator& evaluator, const QuantizeContext& context);
 
-// The bundle masks that the layers' roles ask for, by node. Zeros where the options rule them out.
-std::vector<uint32_t> wished_bundles(const FloatModel& model, const QuantizeContext& context);
-// Returns the mask that splits a mask's bundles into bundles of two.
-inline uint32_t pairs_of(uint32_t bundle_mask) { return bundle_mask & -bundle_mask; }
+// By node: whole bundles where a weight asks for them, unless the options rule them out.
+std::vector<Bundling> wished_bundles(const FloatModel& model, const QuantizeContext& context);
 
 }  // namespace lamina::core::quantizer

@@ -66,7 +66,7 @@ Recipe recipe_for(const Probe& probe, Recipe recipe) {
   for (const int node : probe.nodes) {
     requests.precisions[node] = probe.precision;
     requests.floors[node] = Precision::int8;
-    if (!probe.has_bundles) requests.bundle_masks[node] = 0;
+    if (!probe.has_bundles) requests.bundlings[node] = Bundling::none;
   }
   if (probe.rounds_result) requests.never_widened = probe.nodes.back();
   return recipe;

@@ -24,7 +24,7 @@ std::vector<Unit> units_of(const Recipe& recipe);
 struct Probe {
   std::vector<int> nodes;
   Precision precision = Precision::int8;
-  bool has_bundles = false;  // The weights get the recipe's bundle masks.
+  bool has_bundles = false;  // The weights get the recipe's bundles.
   // The last node's result is rounded to its precision, as if a layer of that precision read it.
   bool rounds_result = false;
 };

@@ -8,9 +8,9 @@
 #include "core/compiler/passes/linear_layer.hpp"
 #include "core/quantizer/equalization/channel_sets.hpp"
 #include "core/quantizer/lowering/lowering.hpp"
-#include "core/quantizer/precision/search.hpp"
 #include "core/quantizer/stepper.hpp"
 #include "core/quantizer/weights/least_squares.hpp"
+#include "core/quantizer/weights/shown_products.hpp"
 #include "core/quantizer/weights/weight_rounder.hpp"
 
 namespace lamina::core::quantizer {
@@ -30,14 +30,17 @@ int64_t sample_count(const Graph& graph) {
                   std::min<int64_t>(most_bytes_of_inputs / 32 / bytes, 256));
 }
 
+int64_t rows_wanted(const WeightLayout& layout) {
+  return std::min(
+      std::clamp<int64_t>(rows_per_weight * layout.inputs * layout.taps(), fewest_rows, most_rows),
+      most_matrix_elements / layout.group_outputs());
+}
+
 // Chooses an output position for each row of the regression. Row r is taken from sample r modulo
 // the number of samples.
 std::vector<int64_t> choose_positions(const WeightLayout& layout, int64_t available,
                                       int64_t samples) {
-  const int64_t wanted = std::min(
-      std::clamp<int64_t>(rows_per_weight * layout.inputs * layout.taps(), fewest_rows, most_rows),
-      most_matrix_elements / layout.group_outputs());
-  const int64_t each = std::clamp<int64_t>(wanted / samples, 1, available);
+  const int64_t each = std::clamp<int64_t>(rows_wanted(layout) / samples, 1, available);
   // Steps of the golden ratio spread evenly over rows and columns alike.
   auto step = static_cast<int64_t>(static_cast<double>(available) * 0.618034);
   while (std::gcd(step, available) != 1) ++step;
@@ -49,91 +52,128 @@ std::vector<int64_t> choose_positions(const WeightLayout& layout, int64_t availa
 }
 
 // The setting, and the same with each smaller bundle mask that the search may fall back on.
-std::vector<WeightSetting> with_smaller_bundles(WeightSetting setting, Bundles bundles) {
+std::vector<WeightSetting> with_smaller_bundles(WeightSetting setting, const Tensor& weights,
+                                                Bundles bundles) {
   std::vector<WeightSetting> settings{setting};
-  for (const uint32_t mask : {pairs_of(setting.bundle_mask), 0U}) {
-    if (bundles != Bundles::where_harmless || mask == setting.bundle_mask) continue;
-    setting.bundle_mask = mask;
-    settings.push_back(setting);
+  if (bundles != Bundles::where_harmless || setting.bundle_mask == 0) return settings;
+  for (const Bundling bundling : {Bundling::pairs, Bundling::none}) {
+    setting.bundle_mask = bundle_mask_of(weights, setting.role, bundling);
+    if (setting.bundle_mask != settings.back().bundle_mask) settings.push_back(setting);
   }
   return settings;
 }
 
-// Returns the rounded weights for each setting. Returns none if the layer is not a matrix product
-// of its weights with patches of its input.
-std::vector<RoundedWeights> round_layer(const FloatModel& model, int index,
-                                        const std::vector<WeightSetting>& settings,
-                                        Stepper& stepper, const QuantizeContext& context) {
-  const Graph& graph = model.graph;
-  const Node& node = graph.nodes[index];
-  const Facts& facts = model.facts[index];
-  if (!sums_over_channels(graph, node, facts)) return {};
-  const LinearLayer linear = *LinearLayer::of(graph, node, facts.roles);
-  const lamina_input_role& input = facts.roles.inputs[facts.activations[0]];
-  const Tensor &weights = graph[node.inputs[linear.weight.input]],
-               &activation = graph[node.inputs[input.input]];
-  const WeightLayout layout(weights.shape, linear.weight);
-  const int64_t available = graph[node.outputs[0]].shape.product() / linear.channels;
-  if (weights.encoding || activation.is_constant() || weights.bytes() == 0 ||
-      activation.bytes() == 0 || available == 0 || layout.taps() > most_taps) {
-    return {};
+// One weight of a node, to be fitted to the samples that the stepper holds.
+class WeightFit {
+ public:
+  WeightFit(const FloatModel& model, int index, const Roles::Weight& weight,
+            const QuantizeContext& context)
+      : model_(model),
+        index_(index),
+        node_(model.graph.nodes[index]),
+        facts_(model.facts[index]),
+        weight_(weight),
+        weights_(model.graph[node_.inputs[weight.role.input]]),
+        layout_(weights_.shape, weight.role),
+        biases_(biases_at(model.graph, node_, facts_.corrected_bias(weight))),
+        context_(context) {
+    if (facts_.corrected_bias(weight) >= 0) biases_.resize(layout_.outputs);
   }
 
-  stepper.run_up_to(index);
-  const std::vector<Value> inputs = stepper.values_of(node.inputs[input.input]);
-  const std::vector<int64_t> positions = choose_positions(layout, available, std::ssize(inputs));
-  const auto sources = trace_taps(model, index, positions, context.registry);
-  if (!sources || positions.size() < 2) return {};
-  const std::vector<float> biases =
-      linear.bias < 0 ? std::vector<float>{} : linear.biases(graph, node);
-  const auto for_each_group = [&](const Patches& x, const auto& solve) {
-    parallel_for(layout.groups, context.options.threads, [&](int64_t group) {
-      solve(Regression{layout, group, x, weights.data.as<const float>(), biases});
+  // Returns the rounded weights for each setting, or none if it is unknown what they multiply.
+  std::vector<RoundedWeights> run(const std::vector<WeightSetting>& settings,
+                                  Stepper& stepper) const {
+    if (weights_.encoding || layout_.taps() > most_taps) return {};
+    stepper.run_up_to(index_);
+    const int64_t affordable =
+        most_matrix_elements / (layout_.inputs * layout_.groups * layout_.taps());
+    const std::optional<Patches> patches =
+        facts_.roles.summary.linear ? traced_patches(stepper)
+                                    : shown_patches(stepper, weight_.role.input, layout_,
+                                                    std::min(rows_wanted(layout_), affordable));
+    return patches ? round_on(*patches, settings) : std::vector<RoundedWeights>{};
+  }
+
+ private:
+  template <class Solve>
+  void for_each_group(const Patches& patches, const Solve& solve) const {
+    parallel_for(layout_.groups, context_.options.threads, [&](int64_t group) {
+      solve(Regression{layout_, group, patches, weights_.data.as<const float>(), biases_});
     });
-  };
-
-  stepper.run_up_to(index + 1);
-  const int64_t few = std::min(checked_rows, std::ssize(positions));
-  const Patches outputs(stepper.values_of(node.outputs[0]), linear.output_axis,
-                        {positions.begin(), positions.begin() + few}, 1);
-  std::atomic<bool> is_product = true;
-  for_each_group({inputs,
-                  input.channel_axis,
-                  {sources->begin(), sources->begin() + few * layout.taps()},
-                  layout.taps()},
-                 [&](const Regression& problem) {
-                   if (!gives(problem, outputs)) is_product = false;
-                 });
-  if (!is_product) return {};
-
-  const bool is_summed = facts.roles.find(LAMINA_ROLE_BIAS) >= 0;
-  std::vector<WeightRounder> rounders;
-  std::vector<RoundedWeights> results(settings.size(), {{}, biases});
-  std::vector<Rounding> roundings;
-  for (const WeightSetting& setting : settings)
-    rounders.emplace_back(
-        quantize_weights(weights, is_summed ? biases : std::span<const float>{}, setting), setting);
-  for (size_t i = 0; i < settings.size(); ++i) {
-    roundings.push_back({[&, i](int64_t output, int64_t channel, int64_t tap, float wanted) {
-                           return rounders[i].round(output, channel,
-                                                    layout.offset(output, channel, tap), wanted);
-                         },
-                         results[i].biases});
   }
-  for_each_group({inputs, input.channel_axis, *sources, layout.taps()},
-                 [&](const Regression& problem) {
-                   round_by_least_squares(problem, roundings,
-                                          layout.groups == 1 ? context.options.threads : 1);
-                 });
-  for (size_t i = 0; i < settings.size(); ++i) results[i].weights = rounders[i].result();
-  return results;
-}
+
+  // Empty if the layer is not a matrix product of its weights with patches of its input.
+  std::optional<Patches> traced_patches(Stepper& stepper) const {
+    const Graph& graph = model_.graph;
+    if (!LinearLayer::of(graph, node_, facts_.roles) || facts_.activations.size() != 1 ||
+        !sums_over_channels(graph, node_, facts_, weight_)) {
+      return std::nullopt;
+    }
+    const lamina_input_role& input = facts_.roles.inputs[weight_.role.partner];
+    const Tensor& activation = graph[node_.inputs[input.input]];
+    const int64_t available = graph[node_.outputs[0]].shape.product() / layout_.outputs;
+    if (activation.is_constant() || activation.bytes() == 0 || available == 0) return std::nullopt;
+    const std::vector<Value> inputs = stepper.values_of(node_.inputs[input.input]);
+    const std::vector<int64_t> positions = choose_positions(layout_, available, std::ssize(inputs));
+    const auto sources = trace_taps(model_, index_, positions, context_.registry);
+    if (!sources || positions.size() < 2) return std::nullopt;
+
+    stepper.run_up_to(index_ + 1);
+    const int64_t few = std::min(checked_rows, std::ssize(positions));
+    const Patches outputs(stepper.values_of(node_.outputs[0]),
+                          facts_.roles.summary.output_channel_axis,
+                          {positions.begin(), positions.begin() + few}, 1);
+    std::atomic<bool> is_product = true;
+    for_each_group({inputs,
+                    input.channel_axis,
+                    {sources->begin(), sources->begin() + few * layout_.taps()},
+                    layout_.taps()},
+                   [&](const Regression& problem) {
+                     if (!gives(problem, outputs)) is_product = false;
+                   });
+    if (!is_product) return std::nullopt;
+    return Patches(inputs, input.channel_axis, *sources, layout_.taps());
+  }
+
+  std::vector<RoundedWeights> round_on(const Patches& patches,
+                                       const std::vector<WeightSetting>& settings) const {
+    const std::vector<float> summed = biases_at(model_.graph, node_, weight_.bias);
+    std::vector<WeightRounder> rounders;
+    std::vector<RoundedWeights> results(settings.size(), {{}, biases_});
+    std::vector<Rounding> roundings;
+    for (const WeightSetting& setting : settings)
+      rounders.emplace_back(quantize_weights(weights_, summed, setting), setting);
+    for (size_t i = 0; i < settings.size(); ++i) {
+      roundings.push_back({[&, i](int64_t output, int64_t channel, int64_t tap, float wanted) {
+                             return rounders[i].round(output, channel,
+                                                      layout_.offset(output, channel, tap), wanted);
+                           },
+                           results[i].biases});
+    }
+    for_each_group(patches, [&](const Regression& problem) {
+      round_by_least_squares(problem, roundings,
+                             layout_.groups == 1 ? context_.options.threads : 1);
+    });
+    for (size_t i = 0; i < settings.size(); ++i) results[i].weights = rounders[i].result();
+    return results;
+  }
+
+  const FloatModel& model_;
+  int index_;
+  const Node& node_;
+  const Facts& facts_;
+  const Roles::Weight& weight_;
+  const Tensor& weights_;
+  WeightLayout layout_;
+  std::vector<float> biases_;  // Those that take up the mean error. Empty if there can be none.
+  const QuantizeContext& context_;
+};
 
 }  // namespace
 
 std::map<WeightsKey, RoundedWeights> round_weights(Recipe& recipe, const QuantizeContext& context) {
   const FloatModel& model = *recipe.model;
-  const std::map<int, WeightSetting> weighted = lower(recipe, context).weighted;
+  const std::multimap<int, WeightSetting> weighted = lower(recipe, context).weighted;
   const std::vector<int64_t> chosen = context.some_samples(sample_count(model.graph));
   std::vector<std::vector<Array>> inputs(chosen.size());
   parallel_for(std::ssize(chosen), context.options.threads,
@@ -145,11 +185,15 @@ std::map<WeightsKey, RoundedWeights> round_weights(Recipe& recipe, const Quantiz
   int64_t done = 0;
   for (const auto& [index, wanted] : weighted) {
     context.show("rounding weights", done++, std::ssize(weighted));
+    const Tensor& weights = model.graph[model.graph.nodes[index].inputs[wanted.role.input]];
+    if (!sums_over_inputs(weights.shape, wanted.role)) continue;
     const std::vector<WeightSetting> settings =
-        with_smaller_bundles(wanted, context.options.bundles);
-    std::vector<RoundedWeights> results = round_layer(model, index, settings, stepper, context);
+        with_smaller_bundles(wanted, weights, context.options.bundles);
+    const WeightFit fit(model, index, *model.facts[index].roles.weight_of(wanted.role.input),
+                        context);
+    std::vector<RoundedWeights> results = fit.run(settings, stepper);
     for (size_t i = 0; i < results.size(); ++i)
-      rounded[{index, wanted.input.precision, settings[i].bundle_mask}] = std::move(results[i]);
+      rounded[{index, settings[i]}] = std::move(results[i]);
   }
   context.show("rounding weights", done, done);
   return rounded;

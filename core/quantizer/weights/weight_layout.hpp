@@ -7,6 +7,13 @@
 
 namespace lamina::core::quantizer {
 
+// Whether each filter of the weights sums over input channels, so that they have a WeightLayout.
+inline bool sums_over_inputs(const Dims& shape, const lamina_input_role& role) {
+  return role.groups > 0 && role.channel_axis >= 0 &&
+         role.channel_axis != role.input_channel_axis && shape.product() > 0 &&
+         shape[role.channel_axis] % role.groups == 0;
+}
+
 // Dense weights that sum over channels, seen as [output channel, input channel of a group, tap].
 // The taps are all other axes together.
 struct WeightLayout {

@@ -2,9 +2,10 @@
 // channel, unless the model gives them an encoding. A scale is widened until no input can overflow
 // the layer's accumulator, so kernels need not check for that.
 //
-// This file rounds to nearest. gptq.hpp rounds so as to fit the samples, with patches.hpp and
-// least_squares.hpp. Both keep weight bundles within their limit through weight_rounder.hpp.
-// bias_correction.hpp removes the mean error that a layer inherits from those before it.
+// This file rounds to nearest. gptq.hpp rounds so as to fit the samples, with least_squares.hpp, on
+// the inputs that patches.hpp or shown_products.hpp finds. Both keep weight bundles within their
+// limit through weight_rounder.hpp. bias_correction.hpp removes the mean error that a layer
+// inherits from those before it.
 #pragma once
 
 #include <span>

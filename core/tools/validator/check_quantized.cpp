@@ -102,15 +102,16 @@ std::optional<Array> meaning_of(int input, const Specimen& quantized, const Role
   };
   const Array& stored = quantized.input(input);
   Quantization scale = scale_of(input);
-  const int weight = roles.find(LAMINA_ROLE_WEIGHT),
-            activation = roles.find(LAMINA_ROLE_ACTIVATION);
+  const Roles::Weight* weight = roles.weight_of(input);
   if (!scale && roles.inputs[input].role == LAMINA_ROLE_OUTPUT_BIAS &&
       quantized.output().quantization) {
     scale.scales = {quantized.output().quantization.scale()};
-  } else if (!scale && roles.inputs[input].role == LAMINA_ROLE_BIAS && weight >= 0) {
-    for (const float each : scale_of(weight).scales) {
-      scale.scales.push_back(each * scale_of(activation).scale());
-    }
+  } else if (!scale && roles.inputs[input].role == LAMINA_ROLE_BIAS && weight != nullptr) {
+    const int partner = weight->role.partner;
+    const float step = weight->multiplies_inner() ? quantized.node.inner[partner].scale()
+                                                  : scale_of(partner).scale();
+    for (const float each : scale_of(weight->role.input).scales)
+      scale.scales.push_back(each * step);
     scale.axis = static_cast<int>(std::max_element(stored.shape.begin(), stored.shape.end()) -
                                   stored.shape.begin());
   }
@@ -164,6 +165,11 @@ void check_accuracy(Specimen f32, const Specimen& quantized, const Roles& roles)
         drift += (actual[e] - expected[e]) / static_cast<double>(expected.size());
       }
       tolerance = (output.dtype == DType::u8 ? 2 : 128) * (rounds_more ? 8 : 1);
+    } else if (output.dtype == DType::f32) {
+      // An output that stays f32 is held to what its integers would be.
+      const auto [low, high] = range_of(expected);
+      tolerance = (high - low) / 512 * (quantized.node.precision == Precision::int8 ? 4 : 1) *
+                  (rounds_more ? 8 : 1);
     }
     const std::string kernel = fmt::format("the {} kernel", quantized.node.precision);
     if (const auto found = difference(output.shape, expected, actual, tolerance)) {
@@ -211,10 +217,12 @@ Precisions check_quantized(const Specimen& specimen, const Result& whole,
   if (!check_quantized_to(distinct, Precision::int8, budget)) return reached;
   // The ranges that calibration finds, with outputs as wide as the layer offers.
   check_quantized_to(specimen, Precision::int8, budget.reduced());
-  if (const int weight = roles->find(LAMINA_ROLE_WEIGHT); weight >= 0) {
+  if (!roles->weights.empty()) {
     try {
-      check_quantized_to(with_weight_zero_points(narrow, roles->inputs[weight], random),
-                         Precision::int8, budget.reduced());
+      Specimen encoded = narrow;
+      for (const Roles::Weight& weight : roles->weights)
+        encoded = with_weight_zero_points(std::move(encoded), weight.role, random);
+      check_quantized_to(encoded, Precision::int8, budget.reduced());
     } catch (Fault& fault) {
       if (fault.problem.find(" does not compute ") == std::string::npos) throw;
       // Symmetric weights have just passed, so the zero points are the cause.

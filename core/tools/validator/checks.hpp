@@ -33,6 +33,9 @@ void check_constants(const Specimen& specimen, const Result& whole);
 // file with a function like those, and a line in check_node.cpp.
 Result check_node(const Specimen& specimen, const TrialBudget& budget);
 
+// Checks that each weight of an f32 node multiplies the tensor, and has the bias, that it names.
+void check_weights(const Specimen& specimen);
+
 // Quantizes an f32 node, and applies check_node() to each quantized version. Also checks that those
 // compute what the f32 node does. Returns the precisions that the node could be quantized to.
 Precisions check_quantized(const Specimen& specimen, const Result& whole,

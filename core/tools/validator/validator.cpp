@@ -103,6 +103,7 @@ Result check_all_precisions(const Specimen& specimen, const TrialBudget& budget,
   check_hooks(specimen.layer().type());
   check_roles_have_kernel(specimen.layer());
   Result whole = check_node(specimen, budget);
+  check_weights(specimen);
   coverage.reached.merge(check_quantized(specimen, whole, budget));
   coverage.is_pointwise |= specimen.layer().traits().has(LAMINA_TRAIT_POINTWISE);
   return whole;

@@ -1,2 +1,5 @@
 lamina_add_tests(quantizer lamina_quantizer)
 add_dependencies(quantizer_tests lamina_plugins)
+
+lamina_add_plugin(weights_plugin weights_plugin.cpp)
+set_target_properties(weights_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-plugins)

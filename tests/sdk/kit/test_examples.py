@@ -185,6 +185,26 @@ def test_the_partial_convolution_is_right_and_exact_in_32_kib(
         assert snr(expected, actual) > least_snr
 
 
+@pytest.mark.parametrize(
+    "flags, width, least_snr", [([], 1, 30), (["--precision", "int16"], 2, 60)]
+)
+def test_the_conv_gru_has_integer_weights_and_is_exact_in_32_kib(
+    example, tiny, tmp_path, flags, width, least_snr
+):
+    plugins = example("conv-gru")
+    run(sys.executable, plugins.parent / "reference.py", cwd=tmp_path)
+    xs, hs, x, h, y = (np.load(tmp_path / f"{name}.npy") for name in ["xs", "hs", "x", "h", "y"])
+    target = tmp_path / "small.yaml"
+    target.write_text(tiny.read_text().replace("16KiB", "32KiB"))
+    flags = [*flags, "--plugin-path", plugins, "--target", target]
+    artifact = compile_model(tmp_path / "net.onnx", tmp_path / "n.lam", *flags, calib=[xs, hs])
+    [layer] = layers_of(artifact, plugins)
+    weights, biases = 3 * 32 * (16 + 32) * 9, 6 * 32
+    assert layer["exact"] and layer["weight_bytes"] == width * (weights + 4 * biases)
+    assert on_application_core(artifact, plugins) == []
+    assert snr(y, run_everywhere(artifact, [x, h], plugins)) > least_snr
+
+
 # A detector's rows in its own 32x32 pixels. A frame of 150x90 becomes 32x19, below 6 of padding.
 BOXES = [[0, 2, 16, 15.5, 0.9, 3], [16, 15.5, 32, 25, 0.75, 1], [4, 27, 9, 31, 0.5, 0]]
 BOXES_IN_FRAME = [[0, 0, 75, 45], [75, 45, 150, 90], [18.75, 90, 42.19, 90]]

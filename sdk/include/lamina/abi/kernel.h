@@ -5,6 +5,8 @@
 #include "dma.h"
 #include "tensor.h"
 
+struct lamina_convolution;
+
 /* Receives the values of a layer's inner tensors during calibration. An inner tensor is an
  * intermediate result that the layer wants a scale for. */
 typedef struct lamina_observer {
@@ -12,6 +14,11 @@ typedef struct lamina_observer {
   void* context;
   /* [compile] Call this from the thread that runs the kernel, any number of times. */
   void (*observe)(void* context, int32_t inner, const float* values, int64_t count);
+  /* [compile] Shows a product of the weight at that input, in the terms of kernel_library.h,
+   * whether or not the library computes it. Lamina then fits the weight's rounding and its bias to
+   * the windows of `x`, which must hold all input channels. Of `y` only the extents count. Call
+   * this like `observe`, from the kernels of every precision. */
+  void (*observe_product)(void* context, int32_t weight, const struct lamina_convolution* product);
 } lamina_observer;
 
 /* One box of one pass's iteration space. Without the dataflow hook there is one pass of one tile,

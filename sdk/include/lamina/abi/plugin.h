@@ -15,6 +15,9 @@ typedef struct lamina_output_shape {
   /* Set where the data decide the extent of `bounded_axis`: the shape is then its upper bound. */
   bool bounded;
   int32_t bounded_axis;
+  /* Set for an f32 output that stays f32 in a quantized node, as a recurrent layer's state should.
+   */
+  bool precise;
 } lamina_output_shape;
 
 typedef struct lamina_shape_sink {

@@ -7,6 +7,15 @@ namespace lamina {
 
 inline constexpr int no_axis = LAMINA_NO_AXIS;
 
+// The tensor that a weight multiplies. By default that is the layer's first activation.
+struct Multiplicand {
+  static constexpr Multiplicand input(int index) { return {LAMINA_PARTNER_INPUT, index}; }
+  static constexpr Multiplicand inner(int index) { return {LAMINA_PARTNER_INNER, index}; }
+
+  lamina_partner_kind kind = LAMINA_PARTNER_DEFAULT;
+  int index = 0;
+};
+
 // Describes a weight. lamina_input_role explains the fields.
 struct Weight {
   int channel_axis = 0;
@@ -14,6 +23,7 @@ struct Weight {
   int64_t groups = 1;
   int wide_bits = 16;
   uint32_t bundle_mask = 0;
+  Multiplicand multiplies{};
 };
 
 // The argument of the hook `void quantization(Roles& roles) const`. Inputs without a role stay as
@@ -31,6 +41,10 @@ class Roles {
     return role(input, LAMINA_ROLE_WEIGHT, axes);
   }
   Roles& bias(int input) { return role(input, LAMINA_ROLE_BIAS, {}); }
+  // The bias of one of several weights, which is named by its input.
+  Roles& bias(int input, int weight) {
+    return role(input, LAMINA_ROLE_BIAS, {.multiplies = Multiplicand::input(weight)});
+  }
   Roles& output_bias(int input) { return role(input, LAMINA_ROLE_OUTPUT_BIAS, {}); }
   Roles& precise(int input) { return role(input, LAMINA_ROLE_PRECISE, {}); }
 
@@ -64,9 +78,16 @@ class Roles {
  private:
   Roles& role(int input, lamina_role kind, const Weight& axes) {
     const int64_t groups = axes.input_channel_axis == no_axis ? 0 : axes.groups;
-    const lamina_input_role answer{
-        sizeof answer,           input,  kind,           axes.channel_axis,
-        axes.input_channel_axis, groups, axes.wide_bits, axes.bundle_mask};
+    const lamina_input_role answer{sizeof answer,
+                                   input,
+                                   kind,
+                                   axes.channel_axis,
+                                   axes.input_channel_axis,
+                                   groups,
+                                   axes.wide_bits,
+                                   axes.bundle_mask,
+                                   axes.multiplies.kind,
+                                   axes.multiplies.index};
     sink_.input(sink_.context, &answer);
     return *this;
   }

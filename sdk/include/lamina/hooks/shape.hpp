@@ -11,19 +11,32 @@ class Shapes {
   explicit Shapes(const lamina_shape_sink& sink) : sink_(sink) {}
 
   // Setting an output that the node does not have is allowed, and has no effect.
-  void set(int output, DType dtype, const Dims& shape) { emit(output, dtype, shape, false, 0); }
+  void set(int output, DType dtype, const Dims& shape) { emit(described(output, dtype, shape)); }
   void set(int output, const Tensor& like) { set(output, like.dtype(), like.shape()); }
   // Describes an output whose extent on `axis` depends on the data, and is at most that of `bound`.
   void set_bounded(int output, DType dtype, const Dims& bound, int axis) {
-    emit(output, dtype, bound, true, axis);
+    lamina_output_shape answer = described(output, dtype, bound);
+    answer.bounded = true;
+    answer.bounded_axis = axis;
+    emit(answer);
+  }
+  // Describes an output that is f32 in every precision.
+  void set_precise(int output, const Dims& shape) {
+    lamina_output_shape answer = described(output, DType::f32, shape);
+    answer.precise = true;
+    emit(answer);
   }
 
  private:
-  void emit(int output, DType dtype, const Dims& shape, bool bounded, int axis) {
-    const lamina_output_shape answer{sizeof answer, output,  static_cast<lamina_dtype>(dtype),
-                                     shape.abi(),   bounded, axis};
-    sink_.output(sink_.context, &answer);
+  static lamina_output_shape described(int output, DType dtype, const Dims& shape) {
+    lamina_output_shape answer{};
+    answer.size = sizeof answer;
+    answer.output = output;
+    answer.dtype = static_cast<lamina_dtype>(dtype);
+    answer.shape = shape.abi();
+    return answer;
   }
+  void emit(const lamina_output_shape& answer) { sink_.output(sink_.context, &answer); }
 
   const lamina_shape_sink& sink_;
 };

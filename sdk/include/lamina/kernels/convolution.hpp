@@ -169,6 +169,15 @@ class Convolution {
     require(status == LAMINA_OK, error.text);
   }
 
+  // Shows calibration what the weight at that input multiplies. Every layer that is not linear
+  // needs this for its weights to be rounded well. See lamina_observer.
+  void observe(const Tile& tile, int weight, const Operands& operands) const {
+    if (!tile.is_observed()) return;
+    const lamina_observer& observer = *tile.abi().observer;
+    const lamina_convolution call = described(operands);
+    observer.observe_product(observer.context, weight, &call);
+  }
+
  private:
   lamina_convolution described(const Operands& operands) const {
     lamina_convolution call = call_;

@@ -16,13 +16,23 @@ enum {
   LAMINA_ROLE_ACTIVATION = 1, /* It gets one scale and zero point, even if it is a constant. */
   /* A constant with a scale per channel. It is symmetric unless the model came quantized. Lamina
    * proves that each channel's sum of weight * (activation - zero point), with the bias, fits the
-   * bias's type. A layer has at most one weight, which multiplies its first activation. */
+   * bias's type. A layer may have any number of weights. */
   LAMINA_ROLE_WEIGHT = 2,
-  LAMINA_ROLE_BIAS = 3,        /* One value per channel, at the scale of activation * weight. */
+  LAMINA_ROLE_BIAS = 3,        /* One value per channel, at the scale of its weight's products. */
   LAMINA_ROLE_OUTPUT_BIAS = 4, /* At the scale of output 0, without its zero point. */
   /* An f32 operand that 8 bits would ruin, such as coordinates. It stays f32, and the layers that
    * compute it are not rounded to 8 bits either, as far back as the nearest layers with weights. */
   LAMINA_ROLE_PRECISE = 5
+};
+
+/* What kind of tensor a role refers to. See lamina_input_role.partner. */
+typedef int32_t lamina_partner_kind;
+enum {
+  /* The first activation for a weight, and the weight for a bias. Only a layer that has a single
+   * weight may leave this unsaid. */
+  LAMINA_PARTNER_DEFAULT = 0,
+  LAMINA_PARTNER_INPUT = 1,
+  LAMINA_PARTNER_INNER = 2 /* An inner tensor, which the layer rounds to lamina_node.inner. */
 };
 
 /* A bias may be declared although it is absent: Lamina then adds one when it needs it. */
@@ -47,6 +57,10 @@ typedef struct lamina_input_role {
    * in 16 bits. Lamina may grant less than that, so the kernel must still be right with any
    * weights. */
   uint32_t bundle_mask;
+  /* For a weight, the activation or the inner tensor that it multiplies. For a LAMINA_ROLE_BIAS,
+   * the input of the weight to whose sums it is added. A weight has at most one such bias. */
+  lamina_partner_kind partner_kind;
+  int32_t partner;
 } lamina_input_role;
 
 typedef int32_t lamina_scale_rule;
@@ -74,7 +88,9 @@ typedef struct lamina_quantization_summary {
   uint32_t excluded_precisions;
   /* Set if channel c of output 0, along `output_channel_axis`, is bias[c] plus a function that is
    * linear in the weight's channel c. Lamina may then fold affine layers into the weight and the
-   * bias, and adjust both to make up for rounding errors. */
+   * bias, and adjust both to make up for rounding errors. Such a layer has a single weight, which
+   * multiplies its first activation. Any other gets the same adjustments by showing its products to
+   * lamina_observer. */
   bool linear;
   int32_t output_channel_axis;
   /* The number of inner tensors: intermediate results that the f32 kernel shows to the tile's
