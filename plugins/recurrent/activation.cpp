@@ -5,8 +5,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lamina/elementary.hpp"
+
 namespace lamina::recurrent {
 namespace {
+
+float softplus(float x, float /*alpha*/, float /*beta*/) {
+  return std::max(x, 0.0F) + static_cast<float>(elementary::log1p(elementary::exp(-std::abs(x))));
+}
+float elu(float x, float alpha, float /*beta*/) {
+  return x < 0 ? alpha * static_cast<float>(elementary::expm1(x)) : x;
+}
+float scaled_tanh(float x, float alpha, float beta) {
+  return alpha * static_cast<float>(elementary::tanh(beta * x));
+}
 
 struct Known {
   const char* name;
@@ -16,17 +28,15 @@ struct Known {
 
 constexpr Known known[] = {
     {"Relu", 0, {[](float x, float, float) { return std::max(x, 0.0F); }}},
-    {"Tanh", 0, {[](float x, float, float) { return std::tanh(x); }}},
-    {"Sigmoid", 0, {[](float x, float, float) { return 1 / (1 + std::exp(-x)); }}},
+    {"Tanh", 0, {.loop = &VectorLoops::tanh}},
+    {"Sigmoid", 0, {.loop = &VectorLoops::sigmoid}},
     {"Softsign", 0, {[](float x, float, float) { return x / (1 + std::abs(x)); }}},
-    {"Softplus", 0, {[](float x, float, float) {
-       return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x)));
-     }}},
+    {"Softplus", 0, {softplus}},
     {"LeakyRelu", 1, {[](float x, float a, float) { return x < 0 ? a * x : x; }, 0.01F}},
     {"ThresholdedRelu", 1, {[](float x, float a, float) { return x > a ? x : 0; }, 1}},
-    {"Elu", 1, {[](float x, float a, float) { return x < 0 ? a * std::expm1(x) : x; }, 1}},
+    {"Elu", 1, {elu, 1}},
     {"Affine", 2, {[](float x, float a, float b) { return a * x + b; }, 1, 0}},
-    {"ScaledTanh", 2, {[](float x, float a, float b) { return a * std::tanh(b * x); }, 1, 1}},
+    {"ScaledTanh", 2, {scaled_tanh, 1, 1}},
     {"HardSigmoid",
      2,
      {[](float x, float a, float b) { return std::clamp(a * x + b, 0.0F, 1.0F); }, 0.2F, 0.5F}},
@@ -42,6 +52,12 @@ const Known& find(const std::string& name) {
 }
 
 }  // namespace
+
+void Activation::apply(const VectorLoops& loops, float* values, int64_t count, float clip) const {
+  if (loop != nullptr) return (loops.*loop)(values, count, clip);
+  for (int64_t i = 0; i < count; ++i)
+    values[i] = function(std::clamp(values[i], -clip, clip), alpha, beta);
+}
 
 std::vector<Activation> activations_of(const Node& node, const std::vector<std::string>& defaults,
                                        int direction) {

@@ -1,3 +1,4 @@
+#include "lamina/kernels/filter_checks.hpp"
 #include "lamina/plugin.hpp"
 #include "recurrent/cells.hpp"
 
@@ -49,24 +50,46 @@ class Recurrent {
     const int64_t stated = node.attribute("hidden_size", size_);
     require(stated == size_, "hidden_size is ", stated, ", but the recurrence weights are ",
             r.shape());
-    require(node.input_count() <= (Cell::states == 2 ? peepholes : first_hidden) + 1, "it has ",
-            node.input_count(), " inputs, which is too many");
-    check(sequence, "X", x.shape());
+    const int onnx_inputs = (Cell::states == 2 ? peepholes : first_hidden) + 1;
+    for (int input = onnx_inputs; input < node.input_count(); ++input) {
+      const bool is_added = input == input_correction || input == state_correction;
+      require(!node.has_input(input) || (is_added && node.is_quantized()), "it has ",
+              node.input_count(), " inputs, which is too many");
+    }
+    check(sequence, "X", x.shape(), activation_dtype(node));
     require(node.has_input(input_weights), "input W is missing");
-    check(input_weights, "W", {1, Cell::gates * size_, features_});
-    check(state_weights, "R", {1, Cell::gates * size_, size_});
+    check_weights(input_weights, "W", features_);
+    check_weights(state_weights, "R", size_);
     check(biases, "B", {1, 2 * Cell::gates * size_});
     check(lengths, "sequence_lens", {batch_}, DType::i32);
     check(first_hidden, "initial_h", state_shape());
     check(first_cell, "initial_c", state_shape());
     check(peepholes, "P", {1, 3 * size_});
+    if (node.is_quantized()) check_scales();
+    for (const GateGroup group : Cell::groups) {
+      from_input_.emplace_back(node, input_weights, group.first * size_, group.count * size_);
+      from_state_.emplace_back(node, state_weights, group.first * size_, group.count * size_);
+    }
   }
 
   void shape(Shapes& outputs) const {
     outputs.set(0, DType::f32,
                 batch_axis_ == 0 ? Dims{batch_, steps_, 1, size_} : Dims{steps_, 1, batch_, size_});
     for (int state = 0; state < Cell::states; ++state)
-      outputs.set(1 + state, DType::f32, state_shape());
+      outputs.set_precise(1 + state, state_shape());
+  }
+
+  void quantization(Roles& roles) const {
+    roles.activation(sequence, 2).inner_tensors(1).calibrated(0, true);
+    for (const Input weights : {input_weights, state_weights}) {
+      roles.weight(weights, {.channel_axis = 1,
+                             .input_channel_axis = 2,
+                             .wide_bits = fast_wide_bits,
+                             .multiplies = weights == input_weights ? Multiplicand::input(sequence)
+                                                                    : Multiplicand::inner(0)});
+      roles.bias(correction_of(weights), weights);
+    }
+    for (int state = 0; state < Cell::states; ++state) roles.precise(first_hidden + state);
   }
 
   void dataflow(Dataflow& flow) const {
@@ -76,7 +99,9 @@ class Recurrent {
     Pass& pass =
         flow.pass({batch_, steps_}).sequential(1).reads(sequence, x).reads(lengths, {batch});
     pass.accumulate<float>(Merge::never, Cell::states * size_);
-    for (const Input input : {input_weights, state_weights, biases, peepholes}) pass.fetches(input);
+    for (const Input input :
+         {input_weights, state_weights, biases, peepholes, input_correction, state_correction})
+      pass.fetches(input);
     pass.writes(0, batch_axis_ == 0 ? AxisMaps{batch, time, whole(), whole()}
                                     : AxisMaps{time, whole(), batch, whole()});
     for (int state = 0; state < Cell::states; ++state)
@@ -87,10 +112,35 @@ class Recurrent {
     return {steps_ - query.tile.end, steps_ - query.tile.begin};
   }
 
+  void prepare(Host& host) {
+    for (Product& product : from_input_) product.prepare(host);
+    for (Product& product : from_state_) product.prepare(host);
+  }
+
+  // The buffers are those of `enum Buffer`.
   void scratch(Scratch& scratch) const {
-    scratch.add<float>(std::max(features_, size_));
-    scratch.add<float>(features_ + (Cell::gates + Cell::states) * size_ +
-                       LAMINA_OVERREAD_BYTES / 4);
+    const int64_t real_count =
+        features_ + (Cell::gates + Cell::states) * size_ + LAMINA_OVERREAD_BYTES / 4;
+    if (!node_.is_quantized()) {
+      scratch.add<float>(std::max(features_, size_));
+      scratch.add<float>(real_count);
+      return;
+    }
+    int64_t fetched_bytes = size_ * int64_t{sizeof(float)}, fetched_rows = 0, library_bytes = 0;
+    for (const std::vector<Product>* products : {&from_input_, &from_state_}) {
+      for (const Product& product : *products) {
+        fetched_bytes = std::max(fetched_bytes, product.fetched_bytes());
+        fetched_rows = std::max(fetched_rows, product.rows_per_fetch());
+        library_bytes = std::max(library_bytes, product.library_bytes());
+      }
+    }
+    const int64_t sum_bytes = size_of(sum_dtype(node_.precision()));
+    scratch.add<std::byte>(fetched_bytes);
+    scratch.add<float>(real_count);
+    scratch.add<int16_t>(size_ + LAMINA_OVERREAD_BYTES / 2);
+    scratch.add<std::byte>(Cell::groups[0].count * size_ * sum_bytes);
+    scratch.add<std::byte>(fetched_rows * sum_bytes);
+    scratch.add<std::byte>(library_bytes);
   }
 
   void traits(Traits& traits) const {
@@ -107,6 +157,8 @@ class Recurrent {
   void run(const Tile& tile) const {
     for (int64_t item = 0; item < tile.extent(0); ++item) run_item(tile, item);
   }
+  void run_int8(const Tile& tile) const { run(tile); }
+  void run_int16(const Tile& tile) const { run(tile); }
 
  private:
   Dims state_shape() const {
@@ -120,21 +172,63 @@ class Recurrent {
             shape, ", not ", tensor.dtype(), tensor.shape());
   }
 
-  // Copies into the last axis of a view that has one index on the others. Null stands for zeros.
-  static void store(const float* values, const View<float>& to) {
-    const int last = to.rank() - 1;
-    for (int64_t i = 0; i < to.extent(last); ++i)
-      to.data()[i * to.stride(last)] = values ? values[i] : 0;
+  void check_weights(Input weights, const char* name, int64_t depth) const {
+    check_type(node_, weights, name, DType::i8, DType::i16);
+    check(weights, name, {1, Cell::gates * size_, depth}, node_.input(weights).dtype());
+    check(correction_of(weights), "for a correction", {Cell::gates * size_},
+          sum_dtype(node_.precision()));
+    const lamina_quantization& scales = node_.input(weights).abi()->quantization;
+    require(!node_.is_quantized() || scales.count == 1 ||
+                (scales.count == Cell::gates * size_ && scales.axis == 1),
+            "input ", name, " must have one scale, or one for each row");
   }
-  static void load(const View<const float>& from, float* values) {
+
+  void check_scales() const {
+    check_activation(node_, sequence, "X");
+    const lamina_quantization& state = node_.inner(0);
+    require(state.count == 1 &&
+                holds(activation_dtype(node_), state.zero_points ? state.zero_points[0] : 0),
+            "the state must have one scale, and a zero point of its type");
+    if (!node_.has_output(0)) return;
+    const Tensor y = node_.output();
+    require((y.dtype() == DType::u8 || y.dtype() == DType::i16) && y.abi()->quantization.count == 1,
+            "Y must be uint8 or int16, with one scale");
+  }
+
+  // These two copy along the last axis of a view that has one index on the others.
+  template <class T>
+  static void store(const T* values, const View<T>& to) {
+    const int64_t count = to.extent(to.rank() - 1), stride = to.stride(to.rank() - 1);
+    if (stride == 1) return static_cast<void>(std::copy_n(values, count, to.data()));
+    for (int64_t i = 0; i < count; ++i) to.data()[i * stride] = values[i];
+  }
+  template <class T>
+  static void load(const View<const T>& from, T* values) {
+    if (from.stride(2) == 1)
+      return static_cast<void>(std::copy_n(from.data(), from.extent(2), values));
     for (int64_t i = 0; i < from.extent(2); ++i) values[i] = from(0, 0, i);
+  }
+
+  void write_step(const TimeStep& step, const float* hidden, int64_t item, int64_t t) const {
+    const Tensor y = node_.output();
+    const void* values = hidden;
+    if (node_.is_quantized()) {
+      values = step.tile.scratch<void>(rounded);
+      step.loops.quantize(hidden, size_, y.abi()->quantization, y.dtype(),
+                          step.tile.scratch<void>(rounded));
+    }
+    visit_activation(y.dtype(), [&]<class T>(T) {
+      store(static_cast<const T*>(values),
+            step.tile.output<T>().slice(2 * batch_axis_, item).slice(1 - batch_axis_, t));
+    });
   }
 
   void run_item(const Tile& tile, int64_t item) const {
     const int64_t length = tile.has_input(lengths) ? tile.input<int32_t>(lengths)(item) : steps_;
     require(length >= 0 && length <= steps_, "sequence_lens holds ", length, ", but there are ",
             steps_, " steps");
-    float *x = tile.scratch<float>(1), *work = x + features_, *state = work + Cell::gates * size_;
+    float *x = tile.scratch<float>(reals), *work = x + features_,
+          *state = work + Cell::gates * size_;
     float* carried = tile.accumulators<float>();
     const int64_t state_size = Cell::states * size_;
     if (!tile.first()) std::copy_n(carried + item * state_size, state_size, state);
@@ -144,7 +238,12 @@ class Recurrent {
         load(tile.input(first_hidden + s).slice(batch_axis_, item), state + s * size_);
     }
 
-    const TimeStep step{{tile, tile.scratch<float>(0)},
+    const TimeStep step{tile,
+                        node_,
+                        vector_loops_for(tile),
+                        Cell::groups,
+                        from_input_.data(),
+                        from_state_.data(),
                         activations_.data(),
                         clip_,
                         Cell::gates,
@@ -153,31 +252,34 @@ class Recurrent {
                         state,
                         work};
     const int time_axis = 1 - batch_axis_;
-    const View<const float> inputs = tile.input(sequence).slice(batch_axis_, item);
     for (int64_t i = 0; i < tile.extent(1); ++i) {
       const int64_t t = is_reverse_ ? tile.extent(1) - 1 - i : i;
-      const bool is_inside = inputs.origin(time_axis) + t < length;
+      const bool is_inside = tile.input<std::byte>(sequence).origin(time_axis) + t < length;
+      std::fill_n(work, Cell::gates * size_, 0.0F);
       if (is_inside) {
-        load(inputs.slice(time_axis, t), x);
+        visit_activation(activation_dtype(node_), [&]<class T>(T) {
+          load(tile.input<T>(sequence).slice(batch_axis_, item).slice(time_axis, t),
+               tile.scratch<T>(reals));
+        });
         cell_.advance(step);
       }
-      if (tile.has_output(0))
-        store(is_inside ? state : nullptr,
-              tile.output(0).slice(2 * batch_axis_, item).slice(time_axis, t));
+      // Past the end of a sequence, the output is zero, as `work` then is.
+      if (tile.has_output(0)) write_step(step, is_inside ? state : work, item, t);
     }
 
     if (!tile.last()) std::copy_n(state, state_size, carried + item * state_size);
+    // As in ONNX Runtime, an empty sequence ends in zeros.
+    if (length == 0) std::fill_n(state, state_size, 0.0F);
     for (int s = 0; s < Cell::states; ++s) {
-      // As in ONNX Runtime, an empty sequence ends in zeros.
       if (tile.has_output(1 + s))
-        store(length > 0 ? state + s * size_ : nullptr,
-              tile.output(1 + s).slice(batch_axis_, item));
+        store(state + s * size_, tile.output(1 + s).slice(batch_axis_, item));
     }
   }
 
   Node node_;
   Cell cell_;
   std::vector<Activation> activations_;
+  std::vector<Product> from_input_, from_state_;  // One of each for each group of gates.
   float clip_;
   int batch_axis_;
   bool is_reverse_ = false;

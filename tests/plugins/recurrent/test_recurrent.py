@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from support.command import compile_model, refusal, run_model, snr
+from support.command import compile_model, lamina_json, refusal, run_model, snr
 from support.onnx_builder import Net, run_onnxruntime
 from support.peer_check import assert_agrees
+from support.targets import target
 
 STEPS, BATCH, FEATURES, SIZE = 6, 3, 21, 10
 
@@ -52,6 +53,34 @@ def build(path, op, direction="forward", layout=0, **attributes):
 )
 def test_agrees_with_onnxruntime(tmp_path, op, attributes, direction):
     assert_agrees(*build(tmp_path / "net.onnx", op, direction, **attributes), "f32")
+
+
+@pytest.mark.parametrize(
+    "op, attributes",
+    [("RNN", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {"clip": 2.0})],
+)
+def test_the_quantized_kernels_agree_too(tmp_path, op, attributes):
+    model, feeds = build(tmp_path / "net.onnx", op, "bidirectional", **attributes)
+    assert_agrees(model, feeds, "int8", "int16")
+
+
+@pytest.mark.parametrize("op, gates", [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_a_long_sequence_has_8_bit_weights_and_is_exact_in_16_kib(tmp_path, op, gates):
+    net, size = Net(), 80
+    weights = [net.random(1, gates * size, n, deviation=0.8 * n**-0.5) for n in (70, size)]
+    x = net.input("x", [40, 1, 70])
+    y = net.add(op, x, *weights, net.random(1, 2 * gates * size) / 4, hidden_size=size)
+    model, samples = net.save(tmp_path / "net.onnx", y), net.random(9 * 40, 1, 70)
+    flags = ["--target", target(tmp_path, "16KiB")]
+    artifact = compile_model(model, tmp_path / "net.lam", *flags, calib=samples[40:])
+    [layer] = [row for row in lamina_json("inspect", artifact)["layers"] if row["op"] == op]
+    assert (layer["precision"], layer["exact"]) == ("int8", True)
+    # Each row has two biases in f32, and two corrections in int32.
+    assert layer["weight_bytes"] == gates * size * (70 + size + 16)
+    [actual] = run_model(artifact, samples[:40])
+    assert snr(run_onnxruntime(model, samples[:40])[0], actual) > 32
+    for executor in "reference", "sim":
+        np.testing.assert_equal(run_model(artifact, samples[:40], "--executor", executor), [actual])
 
 
 def test_each_direction_has_its_own_activations(tmp_path):
