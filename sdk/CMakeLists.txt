@@ -6,6 +6,9 @@ target_include_directories(lamina_sdk INTERFACE $<BUILD_INTERFACE:${CMAKE_CURREN
 target_compile_features(lamina_sdk INTERFACE $<$<BOOL:${CMAKE_CXX_COMPILER_LOADED}>:cxx_std_20>)
 include(cmake/LaminaPlugin.cmake)
 add_subdirectory(kernels)
+if(NOT LAMINA_RUNTIME_ONLY)
+  add_subdirectory(python)
+endif()
 
 include(CMakePackageConfigHelpers)
 set(package ${PROJECT_BINARY_DIR}/lib/cmake/Lamina)

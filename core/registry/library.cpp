@@ -11,6 +11,7 @@
 
 #include "core/base/files.hpp"
 #include "core/base/process.hpp"
+#include "core/registry/abi_error.hpp"
 #include "core/registry/plugin.hpp"
 
 namespace lamina::core {
@@ -69,9 +70,7 @@ std::filesystem::path name_for_loader(const std::string& path) {
   return name / absolute.filename();
 }
 
-}  // namespace
-
-Plugin load_plugin(const std::string& path) {
+std::shared_ptr<boost::dll::shared_library> open_library(const std::string& path) {
   namespace mode = boost::dll::load_mode;
   check_architecture(path);
   // A library that was linked with -ffast-math turns on flush-to-zero when it is loaded.
@@ -83,6 +82,35 @@ Plugin load_plugin(const std::string& path) {
     const char* reason = ::dlerror();
     fail("it cannot be loaded: {}", reason != nullptr ? reason : failure.message());
   }
+  return library;
+}
+
+// The bridge of sdk/python makes a plugin of a Python file.
+Plugin load_python_file(const std::string& path) {
+  const std::string bridge_path = installation_root() + "/lib/lamina/python/bridge.so";
+  check(std::filesystem::exists(bridge_path),
+        "layers in Python need Lamina's toolchain, and this installation has only the runtime");
+  const auto bridge = open_library(bridge_path);
+  lamina_error error{};
+  const lamina_plugin* described = bridge->get<const lamina_plugin*(const char*, lamina_error*)>(
+      "lamina_python_open")(std::filesystem::absolute(path).c_str(), &error);
+  check(described != nullptr, "{}", reason_in(error));
+  std::shared_ptr<const lamina_plugin> owner(described, [bridge](const lamina_plugin* closed) {
+    bridge->get<void(const lamina_plugin*)>("lamina_python_close")(closed);
+  });
+  Plugin plugin = read_plugin(described);
+  plugin.path = path;
+  plugin.library = std::move(owner);
+  return plugin;
+}
+
+}  // namespace
+
+Plugin load_plugin(const std::string& path) {
+  if (is_python(path)) return load_python_file(path);
+  // The plugin's entry point runs in the default mode too.
+  const DefaultFloatMode float_mode;
+  auto library = open_library(path);
   check(library->has("lamina_plugin_entry"), "it does not export lamina_plugin_entry");
   Plugin plugin = read_plugin(library->get<const lamina_plugin*()>("lamina_plugin_entry")());
   plugin.path = path;

@@ -57,6 +57,7 @@ void Registry::search_in(const std::string& path) {
     files.push_back(path);
   } else if (const std::unique_ptr<DIR, int (*)(DIR*)> folder{::opendir(path.c_str()),
                                                               ::closedir}) {
+    // Python files are not taken from a folder, which may hold any script: each must be named.
     // libstdc++'s directory_iterator aborts when an allocation fails.
     while (const dirent* entry = ::readdir(folder.get())) {
       const std::string_view name = entry->d_name;
@@ -64,7 +65,8 @@ void Registry::search_in(const std::string& path) {
     }
   } else {
     const char* cause = std::strerror(errno);
-    warnings_.push_back(fmt::format("the plugin folder {} is skipped: {}", path, cause));
+    const char* kind = is_python(path) ? "file" : "folder";
+    warnings_.push_back(fmt::format("the plugin {} {} is skipped: {}", kind, path, cause));
   }
   std::sort(files.begin(), files.end());
   for (const std::string& file : files) {
@@ -140,6 +142,10 @@ Layer Registry::create(const Graph& graph, const Node& node) const {
     fail("{}{}", node.describe(),
          is_one ? ": " + refusals.substr(1) : ": no plugin takes it" + refusals);
   }
+  check(!is_python(wanted),
+        "{}: it was compiled for a layer of the Python file {}, which is not loaded\nsearched: "
+        "{}{}\nname the file itself in --plugin-path, or compile the model with a native plugin",
+        node.describe(), in_quotes(wanted), searched(), other_plugins);
   check(wanted.empty(),
         "{}: it was compiled for plugin {}, which was not found\nsearched: {}{}\nname its folder "
         "in --plugin-path or LAMINA_PLUGIN_PATH",

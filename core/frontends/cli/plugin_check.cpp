@@ -60,6 +60,11 @@ core::CheckOptions read_options(const CLI::App& command) {
   core::CheckOptions options{value_of(command, "LIBRARY"), plugin_search(command),
                              value_of(command, "--layer")};
   options.example = static_cast<int>(integer_of(command, "--example", -1, 0, INT_MAX));
+  if (core::is_python(options.library)) {
+    throw UsageError(
+        "a Python file has no hooks to check: give it as the --reference of a library");
+  }
+  options.reference = value_of(command, "--reference");
   options.node = value_of(command, "--node");
   options.seed = integer_of(command, "--seed", options.seed, 0, INT64_MAX);
   // A model's nodes are far larger than examples, so by default they get fewer trials and more
@@ -93,6 +98,7 @@ void do_check(const CLI::App& command) {
                     {"seed", options.seed},
                     {"nodes", report.nodes},
                     {"runs", report.runs},
+                    {"compared", report.compared},
                     {"findings", core::json_array(report.findings, finding_json)},
                     {"omissions", core::json_array(report.omissions, omission_json)}});
   } else {
@@ -117,6 +123,8 @@ void add_plugin_check_command(CLI::App& plugin) {
       ->option_text("N");
   command->add_option("--node", "Try this example instead, as in \"f32[1,8,9,9]; alpha=2\"")
       ->option_text("LINE");
+  command->add_option("--reference", "Layers in NumPy, whose results the library's must give")
+      ->option_text("FILE.py");
   command->add_option("--model", "Try this model's nodes instead")->option_text("MODEL");
   command->add_option("--weights", "The model's .caffemodel")->option_text("FILE");
   command->add_option("--shape", "Fixes an input of the model")

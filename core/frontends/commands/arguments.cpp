@@ -43,8 +43,8 @@ int64_t integer_of(const CLI::App& command, const std::string& name, int64_t fal
 }
 
 void add_common_options(CLI::App& command) {
-  command.add_option("--plugin-path", "Search here for plugins first; repeatable")
-      ->option_text("DIR")
+  command.add_option("--plugin-path", "A folder of plugins, a library or a .py file; repeatable")
+      ->option_text("PATH")
       ->take_all();
   command.add_flag("--no-builtin-plugins")->description("Leave out the installation's own plugins");
   command.add_option("--threads", "Threads to use; by default, one per available core")

@@ -82,6 +82,9 @@ int dispatch(void (*add_commands)(CLI::App& program), const std::string& footer,
   CLI::App program("Compiles neural networks for edge processors, and runs them.", "lamina");
   try {
     program.set_version_flag("--version", "lamina " LAMINA_VERSION);
+    program.add_flag_callback(
+        "--prefix", [] { throw CLI::CallForVersion(core::installation_root(), 0); },
+        "Display the installation's folder and exit");
     program.footer(footer);
     program.parse_complete_callback([&] { check_usage(program); });
     // Subcommands inherit these three settings.

@@ -118,6 +118,8 @@ void print_summary(const Inspection& inspection) {
   print_memory(inspection.memory);
   print_precisions(inspection.layers);
   print_exactness(inspection.inexact_layers());
+  for (const std::string& file : inspection.python_files())
+    print("needs Python: {}", in_quotes(file));
   if (inspection.accuracy) print("accuracy: {}", describe(*inspection.accuracy));
 }
 

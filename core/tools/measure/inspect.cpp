@@ -134,6 +134,16 @@ std::vector<std::string> Inspection::inexact_layers() const {
   return names;
 }
 
+std::vector<std::string> Inspection::python_files() const {
+  std::vector<std::string> files;
+  for (const LayerRow& layer : layers) {
+    if (is_python(layer.plugin) &&
+        std::find(files.begin(), files.end(), layer.plugin) == files.end())
+      files.push_back(layer.plugin);
+  }
+  return files;
+}
+
 Inspection inspect(const Graph& graph, const Registry& registry) {
   Inspection result;
   for (const Input& io : graph.inputs)
@@ -173,6 +183,7 @@ Json to_json(const Inspection& inspection) {
               {"memory", to_json(inspection.memory)},
               {"target", inspection.target.empty() ? Json() : Json(inspection.target)},
               {"bit_exact", inspection.inexact_layers().empty()},
+              {"needs_python", inspection.python_files()},
               {"accuracy", inspection.accuracy ? to_json(*inspection.accuracy) : Json()},
               {"problems", inspection.problems}};
 }

@@ -41,6 +41,8 @@ struct Inspection {
   std::vector<std::string> problems;  // Why it cannot be compiled, or run with these plugins.
 
   std::vector<std::string> inexact_layers() const;
+  // The names of the Python files that run some of the layers.
+  std::vector<std::string> python_files() const;
 };
 
 Inspection inspect(const Artifact& artifact, const Registry& registry);

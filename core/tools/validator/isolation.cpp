@@ -30,7 +30,7 @@ struct Line {
 struct ChildStatus {
   int check_index;  // The index of the current check, or -1 while the library loads.
   int example;
-  int64_t nodes, runs;
+  int64_t nodes, runs, compared;
   bool is_finished, has_finding;
   Line layer, node, hook, problem, fix, circumstances;
   // The fields of the omissions, each ended by a zero. Pages that stay untouched cost nothing.
@@ -128,6 +128,8 @@ void enter_node(const std::string& layer, const std::string& node) {
   if (!layer.empty()) ++child_status->nodes;
 }
 
+void note_comparison() { ++child_status->compared; }
+
 void forget_example() {
   child_status->example = -1;
   child_status->node = "";
@@ -168,6 +170,7 @@ CheckReport run_isolated(const std::function<std::vector<Check>()>& plan, int ti
     while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
 
     collect_omissions(report.omissions);
+    report.compared += child_status->compared;
     report.runs += child_status->runs;
     report.nodes += child_status->nodes;
     next_check = child_status->check_index < 0 ? -1 : child_status->check_index + 1;

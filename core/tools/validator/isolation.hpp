@@ -26,6 +26,8 @@ CheckReport run_isolated(const std::function<std::vector<Check>()>& plan, int ti
 void enter_node(const std::string& layer, const std::string& node);
 void enter_hook(const char* hook);
 void enter_run(const std::string& circumstances);
+// Counts a node that gave the result of the reference.
+void note_comparison();
 // Call this before reporting a finding that is about all of a layer's examples rather than one.
 void forget_example();
 // Reports that something was not checked, and how its author can have it checked. The checks go on.

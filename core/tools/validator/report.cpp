@@ -1,4 +1,5 @@
 #include "core/base/shell.hpp"
+#include "core/base/words.hpp"
 #include "core/tools/validator/validator.hpp"
 
 namespace lamina::core {
@@ -9,6 +10,7 @@ std::string replay_command(const CheckOptions& options, const Finding& finding) 
     command += " --plugin-path " + shell_word(path);
   }
   if (!options.search.builtin) command += " --no-builtin-plugins";
+  if (!options.reference.empty()) command += " --reference " + shell_word(options.reference);
   if (!finding.layer.empty()) command += " --layer " + shell_word(finding.layer);
   if (!options.node.empty()) command += " --node " + shell_word(options.node);
   if (options.model) {
@@ -23,6 +25,9 @@ std::string replay_command(const CheckOptions& options, const Finding& finding) 
 
 std::string to_text(const CheckOptions& options, const CheckReport& report) {
   std::string out;
+  if (report.compared > 0)
+    out +=
+        fmt::format("compared with {}: {}\n", options.reference, counted(report.compared, "node"));
   for (const Finding& finding : report.findings) {
     out += fmt::format("{}, {} hook: {}\n", finding.layer.empty() ? options.library : finding.layer,
                        finding.hook, finding.problem);

@@ -5,6 +5,7 @@
 #include "core/interpreter/interpreter.hpp"
 #include "core/tools/examples/example.hpp"
 #include "core/tools/validator/check_graph_pass.hpp"
+#include "core/tools/validator/check_reference.hpp"
 #include "core/tools/validator/checks.hpp"
 #include "core/tools/validator/isolation.hpp"
 #include "core/tools/validator/network.hpp"
@@ -134,7 +135,8 @@ void check_layer_example(const Example& example, const LayerType& type, const Tr
   check_expected(example.expected, whole.outputs, "kernel");
 }
 
-void check_model(const Registry& registry, const CheckOptions& options) {
+void check_model(const Registry& registry, const Reference& reference,
+                 const CheckOptions& options) {
   const CheckedModel& model = *options.model;
   const std::string& plugin = registry.plugins()[0]->name;
   enter_node("", "");
@@ -162,9 +164,14 @@ void check_model(const Registry& registry, const CheckOptions& options) {
     enter_node(node.op(), node.describe());
     Result whole = check_all_precisions(
         specimen, {Random(options.seed, node.name).next(), options.trials}, coverage);
+    reference.compare(network_of(specimen), registry);
     enter_node("", "");
     return whole;
   });
+  // What rewrites do shows only in the model's outputs.
+  const bool is_compared = !registry.plugins()[0]->rewrites.empty() &&
+                           reference.compare({model.graph, network.inputs}, registry);
+  has_checked = has_checked || is_compared;
   for (const lamina_graph_pass& pass : registry.plugins()[0]->passes) {
     if (!options.layer.empty() && options.layer != pass.name) continue;
     enter_node(pass.name, model.path);
@@ -180,14 +187,16 @@ void check_model(const Registry& registry, const CheckOptions& options) {
         "a rewrite on a model, pass --expect"};
   }
   check_expected(model.expected, outputs, "kernel");
-  if (model.expected.empty() && !registry.plugins()[0]->rewrites.empty()) {
+  if (model.expected.empty() && !is_compared && !registry.plugins()[0]->rewrites.empty()) {
     report_omission({plugin, "not compared: nothing says what its rewrites must give on this model",
-                     "pass the model's inputs with -i, and its outputs with --expect"});
+                     "pass the model's inputs with -i, and its outputs with --expect; or write the "
+                     "operators in NumPy, for --reference"});
   }
 }
 
 // A registry in which the library under test comes first.
-std::shared_ptr<const Registry> registry_with_library(const CheckOptions& options) {
+std::shared_ptr<const Registry> registry_with_library(const CheckOptions& options,
+                                                      const Reference& reference) {
   Plugin plugin;
   try {
     plugin = load_plugin(options.library);
@@ -195,7 +204,7 @@ std::shared_ptr<const Registry> registry_with_library(const CheckOptions& option
     throw Fault{"identity", reason.what(),
                 "build it with lamina_add_plugin() and LAMINA_PLUGIN, for this machine"};
   }
-  auto registry = std::make_shared<Registry>(options.search);
+  auto registry = std::make_shared<Registry>(reference.registry());
   registry->prepend(std::move(plugin));
   return registry;
 }
@@ -211,12 +220,14 @@ Omission not_compared(const std::string& rewrite) {
           "not compared: the rewrite applies, but no layer runs its operator as written, and no "
           "example says what it must give",
           "end an example with its outputs, as in \"input f32[2] = {1,2} -> f32[2] = {3,6}\"; or "
-          "pass --model with -i and --expect"};
+          "pass --model with -i and --expect; or write the operator in NumPy, for --reference"};
 }
 
 std::vector<Check> plan_checks(const CheckOptions& options) {
-  const std::shared_ptr<const Registry> registry = registry_with_library(options);
-  if (options.model) return {{.run = [registry, &options] { check_model(*registry, options); }}};
+  const auto reference = std::make_shared<const Reference>(options.reference, options.search);
+  const std::shared_ptr<const Registry> registry = registry_with_library(options, *reference);
+  if (options.model)
+    return {{.run = [=, &options] { check_model(*registry, *reference, options); }}};
 
   std::vector<Check> checks;
   using ExampleCheck = std::function<void(const Example&, const TrialBudget&)>;
@@ -227,11 +238,18 @@ std::vector<Check> plan_checks(const CheckOptions& options) {
     if (!options.node.empty()) lines = {options.node};
     for (int i = 0; i < std::ssize(lines); ++i) {
       if (options.example >= 0 && options.example != i) continue;
-      checks.push_back({name, i, lines[i], [=, line = lines[i], &options] {
-                          Random random(options.seed, line);
-                          const Example example = parse_example(line, node, *registry, random);
-                          check_example(example, {random.next(), options.trials});
-                        }});
+      checks.push_back(
+          {name, i, lines[i], [=, line = lines[i], &options] {
+             Random random(options.seed, line);
+             const Example example = parse_example(line, node, *registry, random);
+             check_example(example, {random.next(), options.trials});
+             const bool is_compared = reference->compare(network_of(example.specimen), *registry);
+             const bool is_layer = !node.binding.plugin.empty();
+             if (!options.reference.empty() && !is_compared && is_layer && i == 0) {
+               report_omission({name, "not compared: the reference lacks this operator",
+                                "add it to the reference's LAYERS"});
+             }
+           }});
     }
   };
 
@@ -310,8 +328,17 @@ std::vector<Check> plan_checks(const CheckOptions& options) {
 namespace lamina::core {
 
 CheckReport check_plugin(const CheckOptions& options) {
-  return validator::run_isolated([&] { return validator::plan_checks(options); },
-                                 options.timeout_seconds);
+  CheckReport report = validator::run_isolated([&] { return validator::plan_checks(options); },
+                                               options.timeout_seconds);
+  if (!options.reference.empty() && report.compared == 0 && report.findings.empty()) {
+    report.findings.push_back(
+        {.hook = "reference",
+         .problem =
+             options.reference + " has none of the checked operators, so nothing was compared",
+         .fix =
+             "spell its operators as `lamina plugin list` shows the library's, with their domain"});
+  }
+  return report;
 }
 
 }  // namespace lamina::core

@@ -40,6 +40,7 @@ struct CheckOptions {
   // How many tilings of each node the portable kernel gets. Each instruction set gets half as many.
   int trials = 12;
   int timeout_seconds = 10;  // For one run of one node.
+  std::string reference;     // A plugin, usually a Python file, whose results the layers must give.
 };
 
 struct Finding {
@@ -59,6 +60,7 @@ struct CheckReport {
   int64_t nodes = 0, runs = 0;
   std::vector<Finding> findings;
   std::vector<Omission> omissions;
+  int64_t compared = 0;  // How many nodes gave the reference's result.
 };
 
 CheckReport check_plugin(const CheckOptions& options);

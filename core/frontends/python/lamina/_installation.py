@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -24,7 +25,16 @@ def plugin_paths(plugin_path: PluginPath | None) -> list[str]:
     return [os.path.abspath(path_text(path)) for path in paths]  # type: ignore[union-attr]
 
 
+def run_layers_with_this_python() -> None:
+    """Layers in Python files then find the packages of the caller's environment."""
+    os.environ.setdefault("LAMINA_PYTHON", sys.executable)
+
+
 def load_plugins(paths: list[str], no_builtin_plugins: bool) -> _native.Registry:
+    if any(
+        path.endswith(".py") for path in [*paths, *os.getenv("LAMINA_PLUGIN_PATH", "").split(":")]
+    ):
+        run_layers_with_this_python()
     registry = _native.Registry(paths, not no_builtin_plugins)
     for message in registry.warnings:
         warn(message)
