@@ -35,10 +35,9 @@ class Depthwise {
         keeps_bytes_(keeps_bytes(problem)),
         taps_(rows.taps * columns.taps) {
     std::fill_n(border_, Sums<X>::most_channels, static_cast<X>(problem.x_zero_point));
-    uintptr_t* place = inner_places_;
     for (ptrdiff_t j = 0; j < rows.taps; ++j) {
       for (ptrdiff_t i = 0; i < columns.taps; ++i)
-        *place++ = offset_of(j * rows.dilation, i * columns.dilation);
+        inner_places_[tap_at(j, i)] = offset_of(j * rows.dilation, i * columns.dilation);
     }
   }
 
@@ -77,23 +76,29 @@ class Depthwise {
     for (int p = 0; p < block.count; ++p) {
       const Pixel& pixel = block.pixels[p];
       const uintptr_t corner = image_ + offset_of(pixel.top, pixel.left);
-      const bool is_inner = rows.holds_window(pixel.top) && columns.holds_window(pixel.left);
-      const uintptr_t* places = is_inner ? inner_places_ : padded_places(pixel, corner);
+      const Window window = window_of(pixel, corner);
       if constexpr (sizeof(X) == 1) {
         if (keeps_bytes_) {
-          const TapWeights<int8_t> bytes{reinterpret_cast<const int8_t*>(centred_), taps_, pitch_};
-          multiply_taps(corner, places, bytes, sums.offsets, sums.of(p));
+          const int8_t* bytes = reinterpret_cast<const int8_t*>(centred_) + window.first_weight;
+          multiply_taps(corner, window.places, TapWeights<int8_t>{bytes, window.taps, pitch_},
+                        sums.offsets, sums.of(p));
           continue;
         }
       }
-      multiply_taps(corner, places, TapWeights<Centred>{centred_, taps_, pitch_}, sums.offsets,
-                    sums.of(p));
+      multiply_taps(corner, window.places,
+                    TapWeights<Centred>{centred_ + window.first_weight, window.taps, pitch_},
+                    sums.offsets, sums.of(p));
     }
   }
 
   const Direction rows, columns;
 
  private:
+  struct Window {
+    const uintptr_t* places;
+    ptrdiff_t taps, first_weight;
+  };
+
   static bool keeps_bytes(const Problem& problem) {
     return sizeof(X) == 1 && problem.w.dtype == DType::i8 && !has_zero_points(problem.w);
   }
@@ -107,26 +112,45 @@ class Depthwise {
            static_cast<uintptr_t>(column) * static_cast<uintptr_t>(columns.x_stride);
   }
 
+  // Floats must be added in the filter's order. Integers go column by column, so that the taps
+  // beside the image are the first or the last ones.
+  ptrdiff_t tap_at(ptrdiff_t line, ptrdiff_t column) const {
+    return std::is_integral_v<X> ? column * rows.taps + line : line * columns.taps + column;
+  }
+
+  [[gnu::always_inline]] Window window_of(const Pixel& pixel, uintptr_t corner) {
+    if (rows.holds_window(pixel.top)) {
+      if (columns.holds_window(pixel.left)) return {inner_places_, taps_, 0};
+      // After a ReLU the zero point is 0, and then the taps in the padding can be left out.
+      if (std::is_integral_v<X> && border_[0] == 0) {
+        ptrdiff_t left = pixel.left, count = columns.taps;
+        const ptrdiff_t first = columns.clip(left, count) * rows.taps;
+        if (count > 0) return {inner_places_ + first, count * rows.taps, first * pitch_};
+      }
+    }
+    return {padded_places(pixel, corner), taps_, 0};
+  }
+
   [[gnu::noinline]] const uintptr_t* padded_places(const Pixel& pixel, uintptr_t corner) {
     const uintptr_t border = reinterpret_cast<uintptr_t>(border_) - corner;
     const ptrdiff_t taps = columns.taps, lines = rows.taps;
     for (ptrdiff_t tap = 0; tap < lines * taps; ++tap) padded_places_[tap] = inner_places_[tap];
-#pragma GCC unroll 1
+    const ptrdiff_t line_pitch = tap_at(1, 0), column_pitch = tap_at(0, 1);
+    const auto pad = [&](ptrdiff_t first, ptrdiff_t pitch, ptrdiff_t count) {
+      for (; count > 0; --count, first += pitch) padded_places_[first] = border;
+    };
     for (ptrdiff_t j = 0; j < lines; ++j) {
-      if (!rows.is_inside(pixel.top + j * rows.dilation))
-        std::fill_n(padded_places_ + j * taps, taps, border);
+      if (!rows.is_inside(pixel.top + j * rows.dilation)) pad(j * line_pitch, column_pitch, taps);
     }
-#pragma GCC unroll 1
     for (ptrdiff_t i = 0; i < taps; ++i) {
-      if (columns.is_inside(pixel.left + i * columns.dilation)) continue;
-#pragma GCC unroll 1
-      for (ptrdiff_t j = 0; j < lines; ++j) padded_places_[j * taps + i] = border;
+      if (!columns.is_inside(pixel.left + i * columns.dilation))
+        pad(i * column_pitch, line_pitch, lines);
     }
     return padded_places_;
   }
 
   template <class W, class T>
-  void transpose(ptrdiff_t channels, T* to) const {
+  void transpose(ptrdiff_t channels, T* buffer) const {
     const Filters& w = problem_.w;
     const auto pitch = static_cast<ptrdiff_t>(w.output_stride);
     const auto line_stride = static_cast<ptrdiff_t>(w.tap_stride[height]);
@@ -136,7 +160,8 @@ class Depthwise {
     const auto shared = static_cast<T>(zero_points ? 0 : w.zero_point(0));
     const W* filters = static_cast<const W*>(w.data) + first_ * pitch;
     for (ptrdiff_t j = 0; j < rows.taps; ++j) {
-      for (ptrdiff_t i = 0; i < columns.taps; ++i, to += pitch_) {
+      for (ptrdiff_t i = 0; i < columns.taps; ++i) {
+        T* to = buffer + tap_at(j, i) * pitch_;
         gather_weights(filters + j * line_stride + i * column_stride, pitch, channels, shared, to);
         for (ptrdiff_t c = 0; zero_points && c < channels; ++c)
           to[c] -= static_cast<T>(zero_points[first_ + c]);

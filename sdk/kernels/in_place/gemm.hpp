@@ -163,15 +163,8 @@ class Gemm {
     fill_window(border_, chunk.length, to);
     if (pixel.top == padding_pixel.top) return;
     Taps taps = chunk.taps;
-    // Drops the taps outside the image, and returns how many of them came first.
-    const auto clip = [](const Direction& direction, ptrdiff_t& first, ptrdiff_t& count) {
-      ptrdiff_t dropped = 0;
-      for (; count > 0 && first < 0; --count, ++dropped) first += direction.dilation;
-      while (count > 0 && first + (count - 1) * direction.dilation >= direction.inputs) --count;
-      return dropped;
-    };
     ptrdiff_t top = pixel.top + chunk.top, left = pixel.left + chunk.left;
-    to += clip(rows, top, taps.lines) * taps.line_pitch + clip(columns, left, taps.columns);
+    to += rows.clip(top, taps.lines) * taps.line_pitch + columns.clip(left, taps.columns);
     if (chunk.image == nullptr || taps.lines == 0 || taps.columns == 0) return;
     im2col({chunk.image + top * rows.x_stride + left * columns.x_stride, 0, 1}, taps, flip_, to);
   }

@@ -298,10 +298,11 @@ inline float32x4_t load_as_floats(const uint32_t* sums) {
   return vcvtq_f32_s32(vreinterpretq_s32_u32(vld1q_u32(sums)));
 }
 
-inline void requantize_block(const uint32_t* sums, const Requantization& stage,
-                             uint8_t* const* to) {
+template <class Round>
+[[gnu::always_inline]] inline void requantize_block_by(Round round, const uint32_t* sums,
+                                                       const Requantization& stage,
+                                                       uint8_t* const* to) {
   constexpr ptrdiff_t pitch = Sums<uint8_t>::most_channels;
-  const Rounder round(stage.rounding);
   uint8_t* results[] = {to[0], to[1], to[2]};
   const uint32_t* middle = sums + pitch;  // From here the others are within reach of a load.
   const float* multipliers = stage.multipliers;
@@ -317,6 +318,19 @@ inline void requantize_block(const uint32_t* sums, const Requantization& stage,
     middle += 4;
     multipliers += 4;
   }
+}
+
+[[gnu::always_inline]] inline void requantize_block(const uint32_t* sums,
+                                                    const Requantization& stage,
+                                                    uint8_t* const* to) {
+  const lamina_grid& grid = stage.epilogue->grid;
+  if ((grid.zero_point | grid.low) != 0)
+    return requantize_block_by(Rounder(stage.rounding), sums, stage, to);
+  // After a ReLU, the conversion to unsigned integers does the lower clamp, and gives 0 for NaN.
+  const auto round = [high = vdupq_n_u32(grid.high)](float32x4_t steps) {
+    return vreinterpretq_s32_u32(vminq_u32(vcvtnq_u32_f32(steps), high));
+  };
+  requantize_block_by(round, sums, stage, to);
 }
 
 template <class Y, bool HasTable, bool HasResidual>

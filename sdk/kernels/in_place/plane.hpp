@@ -37,6 +37,14 @@ struct Direction {
   }
   // Tells whether the whole window that begins there lies inside the image.
   bool holds_window(ptrdiff_t first) const { return static_cast<size_t>(first) < inner_positions; }
+  // Drops those of `count` taps from `first` on that lie outside the image, and returns how many of
+  // them came first.
+  ptrdiff_t clip(ptrdiff_t& first, ptrdiff_t& count) const {
+    ptrdiff_t dropped = 0;
+    for (; count > 0 && first < 0; --count, ++dropped) first += dilation;
+    while (count > 0 && first + (count - 1) * dilation >= inputs) --count;
+    return dropped;
+  }
 
   ptrdiff_t inputs, outputs, taps, stride, dilation, pad;
   ptrdiff_t x_stride;  // In bytes.

@@ -19,7 +19,7 @@ void add_epilogue(Trial& trial, float spread, Dice& dice) {
   if (dtype == DType::f32) return;
   const auto zero_point = [&] { return static_cast<int32_t>(dice.between(90, 160)); };
   trial.y.scales = {spread / (dtype == DType::u8 ? 100.0F : 25000.0F)};
-  trial.y.zero_points = {zero_point()};
+  trial.y.zero_points = {dice.one_in(3) ? 0 : zero_point()};  // A ReLU's output has 0.
   fused.addend_scale = trial.y.scales[0];
   fused.residual_scale = 0.75F * fused.addend_scale;
   fused.sum_scale = 1.5F * fused.addend_scale;
@@ -100,7 +100,7 @@ Trial int8_trial(const Shape& shape, Dice& dice) {
   // Bundles of four are safe up to 32, pairs up to 64, and NEON's pairs up to 127.
   const int64_t largest = dice.one_of({32, 64, 127, 128}), middle = is_unsigned ? 128 : 0;
   trial.x.fill(0, 255, dice);
-  trial.x.zero_points = {static_cast<int32_t>(dice.between(0, 255))};
+  trial.x.zero_points = {static_cast<int32_t>(dice.one_in(3) ? 0 : dice.between(0, 255))};
   trial.weights.fill(middle - largest, middle + largest - 1, dice);
   add_scales(trial, middle, dice.one_of({0, 0, 0, 0, 5, 127}), dice);
   const float spread = 100 * static_cast<float>(largest) * root_of_length(trial);
