@@ -58,10 +58,17 @@ void Registry::search_in(const std::string& path) {
   } else if (const std::unique_ptr<DIR, int (*)(DIR*)> folder{::opendir(path.c_str()),
                                                               ::closedir}) {
     // Python files are not taken from a folder, which may hold any script: each must be named.
+    bool has_python = false;
     // libstdc++'s directory_iterator aborts when an allocation fails.
     while (const dirent* entry = ::readdir(folder.get())) {
       const std::string_view name = entry->d_name;
       if (name.ends_with(".so") && !name.starts_with('.')) files.push_back(fs::path(path) / name);
+      has_python = has_python || is_python(name);
+    }
+    if (files.empty() && has_python) {
+      warnings_.push_back(fmt::format(
+          "the plugin folder {} has no library; to load a Python file, name the file itself",
+          path));
     }
   } else {
     const char* cause = std::strerror(errno);

@@ -85,8 +85,7 @@ struct MergeConvolutions {
       // It must merge neither the activations of the first example below, nor anything of the
       // second.
       "Relu(Conv(f32[1,4,6,6], const f32[3,4,3,3])), LeakyRelu(Conv($0, const f32[5,4,3,3]))",
-      "Conv(f32[1,4,6,6], const f32[3,4,3,3]; pads=[2,2,0,0]), "
-      "Conv($0, const f32[5,4,3,3]; pads=[1,1,1,1])",
+      "Conv(f32[1,2,6,6], const f32[3,2,3,3]; pads=[1,1,1,1]), Conv($0, const f32[5,2,3,3])",
   };
 
   static void apply(GraphEditor& graph) {

@@ -44,8 +44,8 @@ struct UpsampleLast {
   static constexpr GraphStage stage = GraphStage::after_quantization;
   static constexpr const char* examples[] = {
       "Conv(Resize(f32[1,4,3,5], none, f32[4] = {1,1,2,2}), const f32[6,4,1,1], const f32[6])",
-      "Clip(Conv(Resize(f32[1,4,3,5], none, none, i64[4] = {1,4,7,8}), const f32[6,4,1,1]), "
-      "f32[] = {0.25}, f32[] = {0.5})",
+      ("Clip(Conv(Resize(f32[1,4,3,5], none, none, i64[4] = {1,4,7,8}), const f32[6,4,1,1]), "
+       "f32[] = {0.25}, f32[] = {0.5})"),
       // It must leave this one alone.
       "Conv(Resize(f32[1,4,3,5], none, f32[4] = {1,1,2,2}), const f32[6,4,1,1]; pads=[1,1,1,1])",
   };

@@ -103,6 +103,7 @@ def test_an_artifact_names_the_file_holds_no_code_and_runs_nothing_unnamed():
     assert json.loads(facts)["needs_python"] == ["mine.py"]
     message = refusal("run", "n.lam", "-i", "x.npy", "--plugin-path", ".")
     assert 'Python file "mine.py", which is not loaded' in message
+    assert "the plugin folder . has no library; to load a Python file, name" in message
     assert not Path("ran").exists()
 
     assert lamina("run", "n.lam", "-i", "x.npy", *PATH).stderr == ""
