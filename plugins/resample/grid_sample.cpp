@@ -38,7 +38,14 @@ class GridSample {
   void shape(Shapes& outputs) const { outputs.set(0, x_.dtype(), space_); }
   void quantization(Roles& roles) const { roles.activation(0).precise(1).same_scale(); }
   void scratch(Scratch& scratch) const { reserve_samples(scratch, x_, taps_); }
-  Cost cost(int, const Dims& extents) const { return {.operations = extents.product() * taps_}; }
+  Cost cost(int, const Dims& extents) const {
+    const int64_t values = extents.product() * taps_;
+    const int64_t pixels = values / std::max<int64_t>(extents[1], 1);
+    return {.operations = values,
+            .transfers = pixels / taps_,
+            .boxes = pixels,
+            .transfer_bytes = values * size_of(x_.dtype())};
+  }
   void dataflow(Dataflow& flow) const {
     AxisMaps grid = same_axes(space_.size());
     grid.erase(grid.begin() + 1);

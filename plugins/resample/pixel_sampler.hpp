@@ -1,9 +1,10 @@
 // Blends pixels whose places depend on data, for the channels of one tile. The image is input 0,
-// which stays in external memory: a device fetches all pixels of a sample at once.
+// which stays in external memory: a device fetches the pixels of a sample as a list.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "lamina/plugin.hpp"
 
@@ -97,13 +98,26 @@ class PixelSampler {
 
   T* fetch(int64_t batch, const AxisTaps* axes) const {
     T *const first = tile_.scratch<T>(0), *next = first;
-    Dims extent = Dims::filled(image_.rank(), 1);
+    const int spatial = image_.rank() - 2;
+    Dims begin = Dims::filled(image_.rank(), 0), extent = Dims::filled(image_.rank(), 1);
+    begin[0] = batch;
+    begin[1] = tile_.begin(1);
     extent[1] = channels_;
-    int64_t ticket = 0;
+    // One list holds a bicubic sample of an image. A larger sample takes several.
+    std::array<int32_t, 32> offsets;
+    size_t length = 0;
+    const auto fetch_listed = [&] {
+      const Boxes pixels = Boxes(begin, extent).along(2, {offsets.data(), length}, spatial);
+      const int64_t count = static_cast<int64_t>(std::exchange(length, 0)) / spatial;
+      return tile_.fetch(DmaOperand::input(0), pixels,
+                         std::exchange(next, next + count * channels_));
+    };
     for_each_pixel(batch, axes, [&](const Dims& at, float) {
-      ticket = tile_.fetch(0, at, extent, std::exchange(next, next + channels_));
+      if (length + spatial > offsets.size()) fetch_listed();
+      for (int axis = 2; axis < at.size(); ++axis)
+        offsets[length++] = static_cast<int32_t>(at[axis]);
     });
-    if (next != first) tile_.wait(ticket);
+    tile_.wait(fetch_listed());
     return first;
   }
 

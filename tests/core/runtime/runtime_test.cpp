@@ -90,6 +90,11 @@ std::string refusal_of(const std::string& bytes) {
   return Application(bytes).is_ready ? "" : lamina_last_error();
 }
 
+TEST(Runtime, TellsTheTargetThatAModelWasPlannedFor) {
+  const Application application(file_of(small_network()));
+  EXPECT_STREQ(lamina_model_target(application.model), "small");
+}
+
 #ifndef LAMINA_SANITIZED
 TEST(Runtime, AllocatesNothingDuringARun) {
   for (unsigned seed = 0; seed < 12; ++seed) {

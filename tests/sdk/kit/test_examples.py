@@ -120,6 +120,43 @@ def test_the_loop_that_is_written_once_serves_every_precision(
     assert snr(expected, run_everywhere(artifact, feeds, plugins)) > least_snr
 
 
+def check_in_32_kib(build, tiny, folder, names, layer):
+    """Returns the layer's row of `simulate` on its real input, and its precision."""
+    run(sys.executable, *build.parent.glob("make_*_model.py"), cwd=folder)
+    files = [f"{name}={folder / name}.npy" for name in names]
+    feeds = {name: np.load(folder / f"{name}.npy") for name in names}
+    model, artifact, target = folder / "net.onnx", folder / "net.lam", folder / "small.yaml"
+    target.write_text(tiny.read_text().replace("16KiB", "32KiB") + "application_core: none\n")
+    path = ["--plugin-path", build]
+
+    compile_model(model, artifact, *path, "--target", target)
+    assert snr(np.load(folder / "y.npy"), run_everywhere(artifact, feeds, build)) > 110
+
+    compile_model(model, artifact, *path, "--target", target, calib=feeds)
+    [described] = layers_of(artifact, build)
+    y = run_everywhere(artifact, feeds, build)
+    np.testing.assert_array_equal(run_model(artifact, feeds, *path, "--threads", 5)[0], y)
+    quality = snr(np.load(folder / "y.npy"), y)
+    rows = lamina_json("simulate", artifact, *path, "-i", *files)["layers"]
+    [row] = [row for row in rows if row["name"] == layer]
+    print(f"{described['precision']}, {quality:.1f} dB: {row}")
+    assert described["precision"] != "f32" and quality > 30
+    return row, described["precision"]
+
+
+def test_bev_pooling_moves_its_operands_about_once(example, tiny, tmp_path):
+    build = example("bev-pooling")
+    row, precision = check_in_32_kib(build, tiny, tmp_path, ["features", "cells"], "pool")
+    operand_bytes = (5632 + 4096) * 64 * {"int8": 1, "int16": 2}[precision] + 5632 * 4
+    assert row["ddr_bytes"] < 1.5 * operand_bytes
+
+
+def test_deformable_attention_hides_its_transfers(example, tiny, tmp_path):
+    names = ["values", "locations", "weights"]
+    row, _ = check_in_32_kib(example("deformable-attention"), tiny, tmp_path, names, "attention")
+    assert row["compute_cycles"] > 0.6 * row["cycles"]
+
+
 def partial_conv(x, weights, bias, mask, stride):
     """The definition, in float64, with half a window of padding."""
 

@@ -99,6 +99,43 @@ def test_predicted_latency_is_near_the_published(models, tmp_path):
     assert mean <= 1.5 and max(factors) <= 2
 
 
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
+def test_units_and_alignment_on_a_whole_network(name, models, tmp_path):
+    artifact = compile_for(models[name], "am69a", tmp_path)
+    expected = run_model(artifact, FRAME)[0]
+    assert np.array_equal(run_model(artifact, FRAME, "--executor", "sim")[0], expected)
+    boards = ["am57x-eve", "am5749", "am5729", "am62a", "am67a", "am68a", "am69a"]
+    ms = {
+        each["target"]: each["latency_ms"]
+        for each in lamina_json("simulate", artifact, "--target", *boards)
+    }
+    print(f"{name}: {ms}")
+    assert ms["am57x-eve"] / 4 < ms["am5729"] < ms["am57x-eve"] / 3.3
+    assert ms["am67a"] < ms["am62a"] and ms["am69a"] < ms["am68a"]
+
+    for alignment in (1, 16, 64):
+        path = target(tmp_path, "64KiB")
+        path.write_text(path.read_text().replace("dma: {", f"dma: {{alignment: {alignment}, "))
+        found = lamina_json("simulate", artifact, "--target", path)
+        share = found["unaligned_bytes"] / found["moved_bytes"]
+        print(f"{name}, aligned to {alignment}: {share:.2%}, {found['latency_ms']:.1f} ms")
+        assert share < 0.05
+
+
+def test_the_timeline_has_lanes_for_each_unit(models, tmp_path):
+    artifact = compile_for(models["resnet18"], "am67a", tmp_path)
+    lamina("simulate", artifact, "--timeline", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    lanes = {e["args"]["name"]: e["tid"] for e in events if e["name"] == "thread_name"}
+    first, second = (
+        [e for e in events if e["ph"] == "X" and e["tid"] == lanes[f"compute {unit}"]]
+        for unit in (0, 1)
+    )
+    assert any(a["ts"] < b["ts"] < a["ts"] + a["dur"] for a in first for b in second)
+    result = lamina_json("simulate", artifact)
+    assert sum(row["cycles"] for row in result["layers"]) == pytest.approx(result["cycles"])
+
+
 def test_the_timeline_overlaps_transfers_with_kernels(models, tmp_path):
     artifact = compile_for(models["resnet18"], "am62a", tmp_path)
     lamina("simulate", artifact, "--timeline", tmp_path / "trace.json")
