@@ -1,5 +1,6 @@
 /* Times an artifact on the host with one thread, and through the simplest port: plain memory, and
  * transfers by memcpy(). Prints both times in milliseconds, and whether the outputs are equal. */
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
 #include <lamina/port.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -69,6 +69,26 @@ template <int Columns>
   }
 }
 
+inline void im2col(Corners corners, const Taps& taps, uint8_t flip, int16_t* to) {
+  if (taps.channel_stride != sizeof(int16_t)) return im2col<int16_t>(corners, taps, flip, to);
+  const uint16x8_t places = vmulq_n_u16(vidupq_n_u16(0, 1), taps.channel_pitch);
+  const ptrdiff_t columns = taps.columns, column_stride = taps.column_stride;
+  for (ptrdiff_t p = 0; p < corners.count; ++p, to += Windows<int16_t>::capacity) {
+    for (ptrdiff_t c = 0; c < taps.channels; c += 8) {
+      const mve_pred16_t active = vctp16q(taps.channels - c);
+      const uint8_t* line = corners.first + p * corners.stride + c * sizeof(int16_t);
+      int16_t* tap = to + c * taps.channel_pitch;
+      for (ptrdiff_t j = 0; j < taps.lines; ++j, line += taps.line_stride, tap += taps.line_pitch) {
+#pragma GCC unroll 1
+        for (ptrdiff_t i = 0; i < columns; ++i) {
+          const auto* pixel = reinterpret_cast<const int16_t*>(line + i * column_stride);
+          vstrhq_scatter_shifted_offset_p_s16(tap + i, places, vld1q_s16(pixel), active);
+        }
+      }
+    }
+  }
+}
+
 inline void copy_pixels(Corners corners, ptrdiff_t channels, uint8_t flip, uint8_t* to) {
   const uint8x16_t mask = vdupq_n_u8(flip);
 #pragma GCC unroll 1
