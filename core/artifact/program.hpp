@@ -22,7 +22,7 @@ struct Storage {
   enum class Kind : uint8_t { arena, constant, input, output, raw_output };
 
   Kind kind = Kind::arena;
-  int index = 0;  // A constant's TensorId, or the index of the model's input or output.
+  int index = 0;  // A constant's TensorId, or an index for Graph::input_at() or output_at().
   int64_t bytes = 0;
 };
 

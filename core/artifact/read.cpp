@@ -214,7 +214,7 @@ class Reader {
 
   Artifact read(const stored::Artifact* from) const {
     for (const std::string& feature : list(from->features())) {
-      if (feature == "dma-alignment" || feature == "units") continue;
+      if (feature == "dma-alignment" || feature == "units" || feature == "state") continue;
       throw TooNew("the feature " + in_quotes(feature));
     }
     Artifact artifact{{list(from->tensors()), list(from->nodes())}};
@@ -228,6 +228,8 @@ class Reader {
       artifact.graph.outputs.push_back({read(io->name()), io->tensor()});
       program.raw_outputs.push_back(io->raw_tensor());
     }
+    for (const stored::State* state : tables(from->states()))
+      artifact.graph.states.push_back({read(state->name()), state->input(), state->output()});
     check(from->copier() != nullptr, "it has no schedule");
     program.copier = read(from->copier());
     program.steps = list(from->steps());

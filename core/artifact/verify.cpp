@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/graph/state.hpp"
+
 namespace lamina::core {
 namespace {
 
@@ -51,7 +53,7 @@ void verify(const Graph& graph) {
   const auto read = [&](TensorId id) {
     check(is_index(id, is_set) && is_set[id], "tensor {} is read before it is written", id);
   };
-  for (const Input& input : graph.inputs) set(input.tensor);
+  for (const TensorId id : graph.all_inputs()) set(id);
   for (const Node& node : graph.nodes) {
     for (const TensorId id : node.reads()) read(id);
     for (const TensorId id : node.outputs) {
@@ -69,7 +71,11 @@ void verify(const Graph& graph) {
       verify(inner, {});
     }
   }
-  for (const Output& output : graph.outputs) read(output.tensor);
+  for (const TensorId id : graph.all_outputs()) read(id);
+  for (const StatePair& state : graph.states) {
+    const std::string mismatch = mismatch_of(graph, state);
+    check(mismatch.empty(), "{}", mismatch);
+  }
 }
 
 int64_t expected_bytes(const Storage& storage, const Artifact& artifact) {
@@ -81,12 +87,8 @@ int64_t expected_bytes(const Storage& storage, const Artifact& artifact) {
     case Storage::Kind::constant:
       if (is_index(index, graph.tensors) && graph[index].is_constant()) id = index;
       break;
-    case Storage::Kind::input:
-      if (is_index(index, graph.inputs)) id = graph.inputs[index].tensor;
-      break;
-    case Storage::Kind::output:
-      if (is_index(index, graph.outputs)) id = graph.outputs[index].tensor;
-      break;
+    case Storage::Kind::input: id = graph.input_at(index); break;
+    case Storage::Kind::output: id = graph.output_at(index); break;
     case Storage::Kind::raw_output:
       if (is_index(index, graph.outputs)) id = artifact.program.raw_outputs[index];
   }

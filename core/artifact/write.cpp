@@ -201,6 +201,10 @@ class Writer {
                                   outputs, culprits);
   }
 
+  Offset<stored::State> write(const StatePair& state) {
+    return stored::CreateState(out_, write(state.name), state.input, state.output);
+  }
+
   Offset<stored::Artifact> write(const Artifact& artifact) {
     const Program& program = artifact.program;
     const auto tensors = list(artifact.graph.tensors);
@@ -218,11 +222,13 @@ class Writer {
     std::vector<std::string> needed;
     if (program.plan.dma_alignment != 1) needed.emplace_back("dma-alignment");
     if (program.plan.units != 1) needed.emplace_back("units");
+    if (!artifact.graph.states.empty()) needed.emplace_back("state");
+    const auto states = artifact.graph.states.empty() ? 0 : list(artifact.graph.states);
     const auto features = needed.empty() ? 0 : out_.CreateVectorOfStrings(needed);
     return stored::CreateArtifact(
         out_, features, tensors, nodes, inputs, outputs, copier, storages, steps, memories, groups,
         program.plan.dma_channels, program.plan.dma_dimensions, target_name, target_text, accuracy,
-        versions, metadata, program.plan.dma_alignment, program.plan.units);
+        versions, metadata, program.plan.dma_alignment, program.plan.units, states);
   }
 
   flatbuffers::FlatBufferBuilder out_;

@@ -52,7 +52,7 @@ class BatchTracer {
   }
 
   std::string find_fault(const Registry& registry) {
-    for (const Input& input : graph_.inputs) inherit(input.tensor, {});
+    for (const TensorId id : graph_.all_inputs()) inherit(id, {});
     for (const Node& node : graph_.nodes) {
       const Traits traits = registry.create(graph_, node).traits();
       for (const TensorId output : node.outputs) {

@@ -178,6 +178,7 @@ void adopt_given_names(Graph& graph, const CompileOptions& options) {
   for (const auto& named : options.named_inputs) given.insert(named.first);
   for (const Source& source : options.bindings) given.insert(source.input);
   for (const Source& source : options.calibration) given.insert(source.input);
+  for (const auto& state : options.states) given.insert(state.first);
   for (const Input& input : graph.inputs) given.erase(input.name);
   for (Input& input : graph.inputs) {
     if (given.erase(graph[input.tensor].name) > 0) input.name = graph[input.tensor].name;
@@ -257,6 +258,16 @@ Graph cut_graph(Graph graph, const CompileOptions& options, std::vector<std::str
   for (const std::string& name : options.cut_outputs) {
     collect(problems, "--output: ", [&] { outputs.push_back({name, find_tensor(graph, name)}); });
   }
+  if (!outputs.empty()) {
+    for (const auto& state : options.states) {
+      if (std::ranges::count(outputs, state.second, &Output::name) > 0) continue;
+      // attach_states() reports a name that is not found.
+      std::vector<std::string> ignored;
+      collect(ignored, "", [&] {
+        outputs.push_back({state.second, find_tensor(graph, state.second)});
+      });
+    }
+  }
   for (const std::string& name : options.cut_inputs) {
     collect(problems, "--input: ", [&] { begin_at(graph, name, options.of_input(name).shape); });
   }
@@ -292,6 +303,33 @@ Graph fix_inputs(Graph graph, const CompileOptions& options, std::vector<std::st
             [&] { set_shape(graph[input.tensor], *shape); });
   }
   close_dimensions(graph);
+  return graph;
+}
+
+Graph attach_states(Graph graph, const CompileOptions& options,
+                    std::vector<std::string>& problems) {
+  if (options.states.empty()) return graph;
+  std::set<TensorId> hidden;
+  for (const auto& state : options.states) {
+    const std::string &in = state.first, &out = state.second;
+    collect(problems, fmt::format("--state {}={}: ", in, out), [&] {
+      check(std::ranges::count(graph.states, in, &StatePair::name) == 0, "{} is given twice",
+            in_quotes(in));
+      const TensorId input = find_input(graph, in).tensor, output = find_tensor(graph, out);
+      graph.states.push_back({in, input, output});
+      std::erase_if(graph.inputs, [&](const Input& each) { return each.tensor == input; });
+      if (std::ranges::count(options.cut_outputs, out) == 0) hidden.insert(output);
+    });
+  }
+  const auto is_hidden = [&](const Output& output) { return hidden.contains(output.tensor); };
+  if (std::ranges::all_of(graph.outputs, is_hidden) && !graph.outputs.empty()) {
+    problems.push_back(
+        fmt::format("--state leaves the model no output\n"
+                    "to read a state's next value too, add --output {}",
+                    shell_word(graph.outputs[0].name)));
+  } else {
+    std::erase_if(graph.outputs, is_hidden);
+  }
   return graph;
 }
 

@@ -15,6 +15,9 @@ Graph cut_graph(Graph graph, const CompileOptions& options, std::vector<std::str
 // Turns the inputs of --bind into constants, applies --shape, and sets an open batch size to 1.
 Graph fix_inputs(Graph graph, const CompileOptions& options, std::vector<std::string>& problems);
 
+// Turns the pairs of --state into states. An output that --output names stays an output too.
+Graph attach_states(Graph graph, const CompileOptions& options, std::vector<std::string>& problems);
+
 // Records how images become inputs, and adds the layers that take a camera's frames.
 Graph attach_preprocessing(Graph graph, const CompileOptions& options,
                            std::vector<std::string>& problems);

@@ -71,7 +71,8 @@ Samples open_samples(const OpenedModel& model, const CompileOptions& options,
   if (options.calibration_count > 0) set->keep_first(options.calibration_count);
   set->check_against_preprocessing();
   return {set->size(), [set](int64_t index) { return set->read(index); },
-          [set](int64_t index) { return set->name(index); }};
+          [set](int64_t index) { return set->name(index); },
+          [set](int64_t index) { return set->sequence(index); }};
 }
 
 // Checks only that the calibration data exist. No more can be checked while the inputs' shapes are
@@ -131,6 +132,7 @@ OpenedModel edit_and_resolve(Graph graph, const CompileOptions& options, const R
   graph = fix_inputs(std::move(graph), options, problems);
   graph = import_encodings(std::move(graph));
   const bool came_quantized = is_pinned(graph);
+  graph = attach_states(std::move(graph), options, problems);
   graph = attach_preprocessing(std::move(graph), options, problems);
   if (!base_precision(options, came_quantized)) {
     for (Tensor& tensor : graph.tensors) tensor.encoding.reset();

@@ -155,6 +155,13 @@ const std::vector<OptionSpec>& option_specs() {
       {"output", "NAME", repeats | shapes_graph,
        "End the graph at this tensor or layer; repeatable",
        [](O o, S s) { o.cut_outputs.push_back(s.value); }},
+      {"state", "IN=OUT", is_named | shapes_graph,
+       "Keep this output in the context, as that input of the next run; repeatable",
+       [](O o, S s) {
+         check(!s.name.empty() && !s.value.empty(), "takes INPUT=OUTPUT, not {}",
+               in_quotes(s.value));
+         o.states.emplace_back(s.name, s.value);
+       }},
 
       {"mean", "[NAME=]a,b,c", is_named, "An image becomes (pixel - mean) * scale, pixels 0..255",
        [](O o, S s) { image(o, s).mean = parse_numbers(s.value); }},

@@ -40,6 +40,7 @@ struct CompileOptions {
 
   std::vector<std::string> cut_inputs, cut_outputs;
   std::vector<Source> bindings;
+  std::vector<std::pair<std::string, std::string>> states;  // Each is an input and an output.
   InputOptions all_inputs;
   // Each entry is complete: it already includes what `all_inputs` says.
   std::map<std::string, InputOptions> named_inputs;

@@ -30,6 +30,30 @@ std::string Node::describe() const {
                      quoted_op.substr(1, quoted_op.size() - 2), opset);
 }
 
+TensorId Graph::input_at(int64_t index) const {
+  const int64_t state = index - std::ssize(inputs);
+  if (index < 0 || state >= std::ssize(states)) return no_tensor;
+  return state < 0 ? inputs[index].tensor : states[state].input;
+}
+
+TensorId Graph::output_at(int64_t index) const {
+  const int64_t state = index - std::ssize(outputs);
+  if (index < 0 || state >= std::ssize(states)) return no_tensor;
+  return state < 0 ? outputs[index].tensor : states[state].output;
+}
+
+std::vector<TensorId> Graph::all_inputs() const {
+  std::vector<TensorId> ids(inputs.size() + states.size());
+  for (int64_t i = 0; i < std::ssize(ids); ++i) ids[i] = input_at(i);
+  return ids;
+}
+
+std::vector<TensorId> Graph::all_outputs() const {
+  std::vector<TensorId> ids(outputs.size() + states.size());
+  for (int64_t i = 0; i < std::ssize(ids); ++i) ids[i] = output_at(i);
+  return ids;
+}
+
 TensorId Graph::add(Tensor tensor) {
   tensors.push_back(std::move(tensor));
   return static_cast<TensorId>(tensors.size() - 1);

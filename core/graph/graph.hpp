@@ -148,14 +148,31 @@ struct Output {
   TensorId tensor = no_tensor;  // It may be an input, a constant, or another output too.
 };
 
+// A value that one run leaves for the next. It lives in the context, and applications see it
+// neither as an input nor as an output. See state.hpp.
+struct StatePair {
+  std::string name;
+  TensorId input = no_tensor;   // What the last run left. No node writes it.
+  TensorId output = no_tensor;  // What this run leaves, with the same type and shape.
+};
+
 struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;  // Each node comes after the nodes whose outputs it reads.
   std::vector<Input> inputs;
   std::vector<Output> outputs;
+  std::vector<StatePair> states;
 
   Tensor& operator[](TensorId id) { return tensors[id]; }
   const Tensor& operator[](TensorId id) const { return tensors[id]; }
+
+  // The tensors that enter a run and that leave it: the application's, then those of the states. A
+  // program counts its inputs and outputs in this order.
+  std::vector<TensorId> all_inputs() const;
+  std::vector<TensorId> all_outputs() const;
+  // One element of those lists, or no_tensor if there is none.
+  TensorId input_at(int64_t index) const;
+  TensorId output_at(int64_t index) const;
 
   // Both functions may reallocate `tensors`, so hold ids across them and not references.
   TensorId add(Tensor tensor);

@@ -11,7 +11,7 @@ void drop_dead_nodes(Graph& graph) {
     needed[id] = true;
     if (graph[id].bound) needed[graph[id].bound->source] = true;
   };
-  for (const Output& output : graph.outputs) need(output.tensor);
+  for (const TensorId id : graph.all_outputs()) need(id);
   std::vector<Node> live;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const auto is_needed = [&](TensorId id) { return id != no_tensor && needed[id]; };
@@ -37,7 +37,7 @@ Links::Links(const Graph& graph)
       if (id != no_tensor) producer[id] = index;
     }
   }
-  for (const Output& output : graph.outputs) is_output[output.tensor] = true;
+  for (const TensorId id : graph.all_outputs()) is_output[id] = true;
 }
 
 Graph prune(Graph graph) {
@@ -53,6 +53,7 @@ Graph prune(Graph graph) {
     id = new_id[id];
   };
   for (Input& input : graph.inputs) renumber(input.tensor);
+  for (StatePair& state : graph.states) renumber(state.input);
   for (Node& node : graph.nodes) {
     for (TensorId& id : node.inputs) renumber(id);
     if (node.epilogue) {
@@ -62,6 +63,7 @@ Graph prune(Graph graph) {
     for (TensorId& id : node.outputs) renumber(id);
   }
   for (Output& output : graph.outputs) renumber(output.tensor);
+  for (StatePair& state : graph.states) renumber(state.output);
   for (Tensor& tensor : kept) {
     if (tensor.bound) tensor.bound->source = new_id[tensor.bound->source];
   }

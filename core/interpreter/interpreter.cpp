@@ -13,12 +13,12 @@ Interpreter::Interpreter(const Graph& graph, const Registry& registry, Kernels k
     layers_.emplace_back(std::move(layer));
     for (const TensorId id : graph.nodes[index].reads()) last_reader_[id] = index;
   }
-  for (const Output& output : graph.outputs) {
-    last_reader_[output.tensor] = static_cast<int>(graph.nodes.size());
-  }
+  for (const TensorId id : graph.all_outputs())
+    last_reader_[id] = static_cast<int>(graph.nodes.size());
 }
 
-std::vector<Array> Interpreter::run(std::span<const Array> inputs, const Observer& observer) const {
+std::vector<Array> Interpreter::run(std::span<const Array> inputs, const Observer& observer,
+                                    const StateArrays& state) const {
   check_inputs(graph_, inputs);
   std::vector<Value> values(graph_.tensors.size());
   const auto store = [&](TensorId id, Value value) {
@@ -27,6 +27,10 @@ std::vector<Array> Interpreter::run(std::span<const Array> inputs, const Observe
     values[id] = std::move(value);
   };
   for (size_t i = 0; i < inputs.size(); ++i) store(graph_.inputs[i].tensor, Value::of(inputs[i]));
+  // The observer may keep the values, so they are a copy of the state.
+  const StateArrays before = initial_state(graph_);
+  if (!state.empty()) copy_state(state, before);
+  for (size_t i = 0; i < before.size(); ++i) store(graph_.states[i].input, Value::of(before[i]));
 
   for (int index = 0; index < std::ssize(layers_); ++index) {
     const Node& node = graph_.nodes[index];
@@ -45,13 +49,15 @@ std::vector<Array> Interpreter::run(std::span<const Array> inputs, const Observe
   }
 
   std::vector<Array> outputs;
-  for (const Output& output : graph_.outputs) {
-    const Tensor& tensor = graph_[output.tensor];
-    const Array whole = tensor.is_constant() ? tensor.values() : values[output.tensor].to_array();
+  for (const TensorId id : graph_.all_outputs()) {
+    const Tensor& tensor = graph_[id];
+    const Array whole = tensor.is_constant() ? tensor.values() : values[id].to_array();
     outputs.push_back(tensor.bound
                           ? cut(whole, tensor.bound->axis, values[tensor.bound->source].real_extent)
                           : whole);
   }
+  copy_state(std::span(outputs).last(graph_.states.size()), state);
+  outputs.resize(graph_.outputs.size());
   return outputs;
 }
 

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/graph/operands.hpp"
+#include "core/graph/state.hpp"
 #include "core/registry/registry.hpp"
 
 namespace lamina::core {
@@ -73,8 +74,10 @@ class Interpreter {
 
   Interpreter(const Graph& graph, const Registry& registry, Kernels kernels = Kernels::portable);
 
-  // Outputs of data-dependent size are cut to their real size.
-  std::vector<Array> run(std::span<const Array> inputs, const Observer& observer = {}) const;
+  // Outputs of data-dependent size are cut to their real size. A graph with states reads them from
+  // `state` and leaves their next values there. Without `state`, it begins with zeros.
+  std::vector<Array> run(std::span<const Array> inputs, const Observer& observer = {},
+                         const StateArrays& state = {}) const;
   const WholeLayer& layer(int node) const { return layers_[node]; }
 
  private:

@@ -298,6 +298,14 @@ Array SampleSet::Feed::read_item(int64_t item) const {
   return values;
 }
 
+// Numbers the sequences of one source, whose entries are those from `first` on.
+void SampleSet::Feed::find_sequences(size_t first) {
+  for (size_t i = first; i < entries.size(); ++i) {
+    const bool goes_on = i > first && entries[i].items <= batch && entries[i - 1].items <= batch;
+    entries[i].sequence = goes_on ? entries[i - 1].sequence : static_cast<int64_t>(i);
+  }
+}
+
 SampleSet::SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Source>& sources,
                      const Feedback& feedback)
     : feedback_(feedback) {
@@ -315,9 +323,11 @@ SampleSet::SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Sou
       collect(problems, "", [&] {
         const SampleFolder found = files_of(source, feedback);
         if (i == 0 && found.classes) class_folders_.push_back(*found.classes);
+        const size_t first = feed.entries.size();
         for (const SampleFile& file : found.files) {
           collect(problems, "", [&] { feed.add(file, source); });
         }
+        feed.find_sequences(first);
       });
     }
   }
@@ -332,6 +342,10 @@ SampleSet::SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Sou
     }
   }
   if (!problems.empty()) throw Problems("the data cannot be used", problems);
+}
+
+int64_t SampleSet::sequence(int64_t sample) const {
+  return feeds_.empty() ? 0 : feeds_[0].entry_of(sample * feeds_[0].batch).sequence;
 }
 
 void SampleSet::hold_to_ranges(const Graph& graph) {

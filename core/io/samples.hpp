@@ -69,6 +69,10 @@ class SampleSet {
   // Returns a name for messages, such as "cat.jpg" or "frames.npy[3]".
   std::string name(int64_t sample) const;
 
+  // For a model with state: the number of the sequence that a sample belongs to. The samples of one
+  // file are one sequence, and so are the files of one sample each in a folder or a list.
+  int64_t sequence(int64_t sample) const;
+
   // batch() is the number of images in a sample. If the last sample is short, its last image is
   // repeated padding() times to fill it.
   int64_t batch() const { return feeds_.empty() ? 1 : feeds_[0].batch; }
@@ -84,6 +88,7 @@ class SampleSet {
   struct Entry {
     SampleFile file;
     int64_t first_item = 0, items = 1;
+    int64_t sequence = 0;
     DType raw_dtype = DType::unknown;  // Unknown unless the file is raw.
     std::vector<int64_t> images;       // For an image file, the result of find_images().
     // The values, if the caller gave them or the file holds several samples.
@@ -102,6 +107,7 @@ class SampleSet {
     int64_t kept_bytes = 0;
 
     void add(const SampleFile& file, const Source& source);
+    void find_sequences(size_t first);
     std::optional<SampleReader> reader_for_large(const Entry& entry, const Source& source) const;
     const Entry& entry_of(int64_t item) const;
     Array read_item(int64_t item) const;

@@ -25,8 +25,8 @@ bool holds_results(const Layer& layer, DType stored, DType answered) {
 const Tensor* application_tensor(const Artifact& artifact, const Storage& storage) {
   const Graph& graph = artifact.graph;
   switch (storage.kind) {
-    case Storage::Kind::input: return &graph[graph.inputs[storage.index].tensor];
-    case Storage::Kind::output: return &graph[graph.outputs[storage.index].tensor];
+    case Storage::Kind::input: return &graph[graph.input_at(storage.index)];
+    case Storage::Kind::output: return &graph[graph.output_at(storage.index)];
     case Storage::Kind::raw_output: return &graph[artifact.program.raw_outputs[storage.index]];
     default: return nullptr;
   }
@@ -121,6 +121,7 @@ Layer load_layer(const Graph& graph, const Node& node, const Registry& registry)
 }
 
 int plane_of(const Graph& graph, int input, const Place& place, const Operand& operand) {
+  if (input >= std::ssize(graph.inputs)) return -1;  // It is a state.
   const Tensor& frame = graph[graph.inputs[input].tensor];
   if (operand.shape == frame.shape || frame.dtype != DType::u8) return -1;
   return frame_planes(graph.inputs[input].preprocessing.format, frame.shape)

@@ -13,6 +13,8 @@ struct QuantizeContext {
   const Registry& registry;
   const Samples& samples;
   const QuantizeOptions& options;
+  // This many of the graph's last inputs and outputs are states, and the samples hold those inputs.
+  int states = 0;
 
   // Reads a sample. Fails with its name unless it suits the graph's inputs and is finite.
   std::vector<Array> read_sample(const Graph& graph, int64_t index) const;

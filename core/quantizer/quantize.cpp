@@ -1,6 +1,7 @@
 #include "core/quantizer/quantize.hpp"
 
 #include "core/quantizer/calibration/scale_choice.hpp"
+#include "core/quantizer/calibration/sequences.hpp"
 #include "core/quantizer/calibration/wild_samples.hpp"
 #include "core/quantizer/encodings/encodings.hpp"
 #include "core/quantizer/evaluation/verdict.hpp"
@@ -89,7 +90,8 @@ Quantized quantize(Graph graph, const Registry& registry, const Samples& samples
   if (!problems.empty()) throw Problems("the model cannot be quantized", std::move(problems));
 
   const Samples typical = without_wild_samples(graph, {registry, samples, options});
-  const QuantizeContext context{registry, typical, options};
+  const Samples with_state = with_recorded_state(graph, {registry, typical, options});
+  const QuantizeContext context{registry, with_state, options, expose_states(graph)};
   graph = complete_encodings(prune(std::move(graph)), context);
   const auto model = std::make_shared<const quantizer::FloatModel>(std::move(graph), registry);
   const bool tries_hard = options.effort == Effort::best && samples.count > 0;
@@ -118,6 +120,7 @@ Quantized quantize(Graph graph, const Registry& registry, const Samples& samples
   std::optional<Accuracy> accuracy;
   if (evaluator && options.gives_verdict && !(is_pinned(model->graph) && units_of(recipe).empty()))
     accuracy = assess(lowered, recipe, *evaluator, context);
+  hide_states(lowered.graph, context.states);
   return {prune(std::move(lowered.graph)), std::move(accuracy)};
 }
 

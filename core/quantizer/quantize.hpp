@@ -17,7 +17,9 @@
 // - *Damage* is an output's squared error, as a multiple of what outputs of its kind tolerate.
 //
 // quantize() runs this pipeline. Effort::fast leaves out 4, 5, 6 and 8.
-// 1. Leave out samples that hold wild values (calibration/wild_samples.hpp).
+// 1. Leave out samples that hold wild values (calibration/wild_samples.hpp). For a model with
+// state,
+//    record the state that each sample meets (calibration/sequences.hpp).
 // 2. Complete the encodings of a model that came quantized (encodings/encodings.hpp).
 // 3. Calibrate: run the f32 model, and collect histograms (calibration/calibration.hpp).
 // 4. Try cross-layer equalization, and scales per channel (calibration/scale_choice.hpp).
@@ -69,6 +71,13 @@ struct Samples {
   std::function<std::vector<Array>(int64_t index)> read;
   // Returns the file that a sample comes from, for messages. The function may be empty.
   std::function<std::string(int64_t index)> name;
+  // For a model with state. Neighbours with the same number are one sequence, which begins with
+  // zeros as the state. If the function is empty, all samples are.
+  std::function<int64_t(int64_t index)> sequence;
+
+  bool begins_sequence(int64_t index) const {
+    return index == 0 || (sequence && sequence(index) != sequence(index - 1));
+  }
 };
 
 struct Range {

@@ -76,6 +76,37 @@ std::vector<lamina_output_shape> Layer::shapes() const {
   return result;
 }
 
+std::vector<lamina_output_shape> Layer::states() const {
+  // This keeps a wrong index from causing a huge allocation.
+  constexpr int most_added_operands = 64;
+  struct Answers {
+    std::vector<lamina_output_shape> shapes;
+  } answers;
+  std::vector<lamina_output_shape>& states = answers.shapes;
+  call("shape", [&](lamina_error* error) {
+    const lamina_shape_sink sink{sizeof sink, &answers, collect<&Answers::shapes, Answers>};
+    const lamina_status status = type_->layer.shape(state_.get(), &sink, error);
+    std::erase_if(states, [](const lamina_output_shape& answer) { return !answer.is_state; });
+    for (const lamina_output_shape& state : states) {
+      check(state.output >= 0 && state.output < std::ssize(node().outputs) + most_added_operands &&
+                state.state_input >= 0 &&
+                state.state_input < std::ssize(node().inputs) + most_added_operands,
+            "it gave output {} as the state for input {}", state.output, state.state_input);
+      check(std::ranges::count(states, state.state_input, &lamina_output_shape::state_input) == 1,
+            "it gave several outputs as the state for input {}", state.state_input);
+      const Dims shape = checked_shape(state.shape, DType{state.dtype});
+      const Tensor* fed =
+          state.state_input < std::ssize(node().inputs) ? node_->input(state.state_input) : nullptr;
+      if (fed != nullptr && fed->shape != shape) {
+        fail("output {} is {}, so it cannot be the state for input {}, which is {}", state.output,
+             shape, state.state_input, fed->shape);
+      }
+    }
+    return status;
+  });
+  return states;
+}
+
 bool Layer::prepare(Isa isa, const Dims* planned_tile) {
   isa_ = isa;
   if (type_->prepare.prepare == nullptr) return true;

@@ -69,6 +69,8 @@ class Layer {
 
   // Returns the type and shape of each output that is present.
   std::vector<lamina_output_shape> shapes() const;
+  // Returns the answers for the outputs that are state, whether they are present or not.
+  std::vector<lamina_output_shape> states() const;
 
   // The methods from here on need a layer that was made when its outputs' shapes were already
   // known.

@@ -137,7 +137,21 @@ void Context::connect_inputs() {
   }
 }
 
+void Context::bind_state() {
+  const auto bind_all = [&](Kind kind, size_t first, const StateArrays& arrays) {
+    for (const Array& array : arrays) {
+      executor_->share(array.data.data(), array.data.size(), kind == Kind::output);
+      executor_->bind(kind, static_cast<int>(first++), array.data.data(),
+                      dense_strides(array.shape));
+    }
+  };
+  bind_all(Kind::input, model_->inputs().size(), state_);
+  bind_all(Kind::output, model_->outputs().size(), next_state_);
+  is_state_bound_ = true;
+}
+
 void Context::unbind_all() {
+  is_state_bound_ = false;
   executor_->unbind_all();
   std::fill(inputs_.begin(), inputs_.end(), BoundBuffer{});
   std::fill(outputs_.begin(), outputs_.end(), BoundBuffer{});
@@ -156,7 +170,9 @@ void Context::bind_raw_output(int index, void* data, const int64_t* strides) {
 
 void Context::run(const Recording& recording) {
   connect_inputs();
+  if (!is_state_bound_) bind_state();
   executor_->run(recording);
+  copy_state(next_state_, state_);
 }
 
 Dims Context::real_shape(int output) const {

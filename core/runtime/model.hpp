@@ -27,6 +27,7 @@
 #include "core/artifact/artifact.hpp"
 #include "core/graph/frame_formats.hpp"
 #include "core/graph/image_fit.hpp"
+#include "core/graph/state.hpp"
 #include "core/registry/registry.hpp"
 #include "lamina/port.h"
 
@@ -113,6 +114,8 @@ class Context {
   ImageFit fit(int index) const;
   void run(const Recording& recording = {});
   Dims real_shape(int output) const;
+  // What the next run begins with. It may be changed between runs.
+  const StateArrays& state() const { return state_; }
 
   // Binds the inputs and new output arrays, runs, and unbinds them. Outputs are cut to their real
   // size. With `raw`, an output that is converted from integers gives those integers.
@@ -137,6 +140,7 @@ class Context {
   void bind(Storage::Kind kind, int index, const void* data, const int64_t* strides);
   bool overlaps_an_output(const BoundBuffer& input) const;
   void connect_inputs();
+  void bind_state();
   void unbind_all();
 
   std::shared_ptr<const Model> model_;
@@ -147,6 +151,11 @@ class Context {
   // by copying each input that shares memory with an output.
   std::vector<Blob> input_copies_{model_->inputs().size()};
   std::vector<FrameState> frames_{model_->inputs().size()};
+  // A run reads the first and writes the second, which is then copied back. Swapping the two would
+  // save that copy, but a port would have to be told of its buffers anew before each run.
+  StateArrays state_ = initial_state(model_->artifact().graph);
+  StateArrays next_state_ = initial_state(model_->artifact().graph);
+  bool is_state_bound_ = false;
   int threads_ = 1;
   // A shared_ptr stores its deleter, so only linux/ needs the definition of HostPort.
   std::shared_ptr<HostPort> host_;

@@ -81,6 +81,7 @@ class Simulator {
   // As Context::run().
   std::vector<Array> run(std::span<const Array> inputs, bool raw = false,
                          const Recording& recording = {});
+  const StateArrays& state() const { return context_->state(); }
 
  private:
   std::unique_ptr<SimulatedDevice> device_;

@@ -6,7 +6,8 @@
 //     y = (1 - z) n + z h
 //
 // The inputs are x, h, and then Wr, Ur, Wz, Uz, Wn and Un, each followed by its bias, which may be
-// absent. The convolutions keep the image's size. reference.py has the same in NumPy.
+// absent. The convolutions keep the image's size. Where a model leaves h out, the layer keeps it as
+// its own state, and each run gets the y of the run before. reference.py has the same in NumPy.
 //
 // Three weights multiply x, two multiply h, and Un multiplies r h, which exists only inside the
 // layer. Its windows need the neighbours of each pixel, so the first pass computes r h into a kept
@@ -70,15 +71,16 @@ class ConvGru {
       "const f32[5,2,1,1], none, const f32[5,5,1,5] in -0.3..0.3",
   };
 
-  explicit ConvGru(const Node& node) : node_(node), space_(node.input(state).shape()) {
+  explicit ConvGru(const Node& node) : node_(node) {
     const Dims x = activation_input(node, image).shape();
-    activation_input(node, state);
-    require(space_.size() == 4 && x.size() == 4 && space_[1] > 0 && x[0] == space_[0] &&
-                x.slice(2) == space_.slice(2),
-            "x ", x, " and h ", space_, " must be images that differ only in their channels");
+    require(x.size() == 4 && node.input(weight_of(Ur)).dim(0) > 0, "x ", x,
+            " must be an image, and h must have channels");
+    space_ = {x[0], node.input(weight_of(Ur)).dim(0), x[2], x[3]};
+    require(!node.has_input(state) || activation_input(node, state).shape() == space_, "h must be ",
+            space_);
     for (int p = 0; p < product_count; ++p) {
       const Tensor weight = node.input(weight_of(p)), bias = node.optional_input(bias_of(p));
-      const Dims channels{space_[1], node.input(source_of(p)).dim(1)};
+      const Dims channels{space_[1], source_of(p) == image ? x[1] : space_[1]};
       require(weight.rank() == 4 && weight.shape().slice(0, 2) == channels &&
                   weight.dim(2) % 2 == 1 && weight.dim(3) % 2 == 1,
               "input ", weight_of(p), " is ", weight.shape(), ", but must have ", channels,
@@ -94,7 +96,7 @@ class ConvGru {
     }
   }
 
-  void shape(Shapes& outputs) const { outputs.set(0, DType::f32, space_); }
+  void shape(Shapes& outputs) const { outputs.set_state(0, state, DType::f32, space_); }
 
   // Biases are declared even where they are absent, so that Lamina can add one to make up for a
   // weight's mean rounding error.

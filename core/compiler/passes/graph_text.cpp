@@ -110,6 +110,10 @@ std::string graph_text(const Graph& graph) {
     text += fmt::format("output {} is {}\n", in_quotes(output.name),
                         operand_text(graph, output.tensor));
   }
+  for (const StatePair& state : graph.states) {
+    text += fmt::format("state {} becomes {}\n", operand_text(graph, state.input),
+                        operand_text(graph, state.output));
+  }
   return text;
 }
 

@@ -10,6 +10,7 @@
 #include "core/compiler/passes/edited_graph.hpp"
 #include "core/compiler/passes/editor.hpp"
 #include "core/compiler/passes/graph_text.hpp"
+#include "core/graph/state.hpp"
 #include "core/interpreter/interpreter.hpp"
 #include "core/registry/isa.hpp"
 
@@ -131,6 +132,7 @@ class PassEditor {
     }
 
     Graph& resolved = resolution.graph;
+    check(resolved.states.empty(), "a pass cannot add a layer that keeps a state of its own");
     std::vector<TensorId> ids(resolved.tensors.size(), no_tensor);
     for (size_t i = 0; i < variables.size(); ++i) ids[resolved.inputs[i].tensor] = variables[i];
     for (TensorId id = 0; id < std::ssize(ids); ++id) {
@@ -263,13 +265,18 @@ std::string describe(const Plugin& plugin, const lamina_graph_pass& pass) {
 PassResult run_plugin_pass(Graph graph, const Plugin& plugin, const lamina_graph_pass& pass,
                            const Registry& registry, const DisabledPasses& disabled) {
   try {
-    PassEditor editor(graph, pass, registry, disabled);
+    // To a pass, the states are inputs and outputs that it must keep like any other.
+    Graph exposed = graph;
+    const int states = expose_states(exposed);
+    PassEditor editor(std::move(exposed), pass, registry, disabled);
     const EditAnswer answer = call_graph_pass(pass, editor.editable());
     check(answer.status == LAMINA_OK || answer.status == LAMINA_DECLINED, "{}",
           answer.reason.empty() ? "it gave no reason" : answer.reason);
     if (answer.status == LAMINA_DECLINED || editor.work.replacements() == 0)
       return {std::move(graph)};
-    return {editor.finish(), true};
+    Graph edited = editor.finish();
+    hide_states(edited, states);
+    return {std::move(edited), true};
   } catch (const Error& error) {
     fail("{}: {}", describe(plugin, pass), error.what());
   }

@@ -7,6 +7,7 @@
 #include "core/base/shell.hpp"
 #include "core/compiler/passes/passes.hpp"
 #include "core/compiler/passes/resolver.hpp"
+#include "core/graph/state.hpp"
 #include "core/importer/import.hpp"
 
 namespace lamina::core {
@@ -131,7 +132,9 @@ Resolution try_resolve(Graph graph, const Registry& registry, const std::string&
   // A tensor is blocked if it depends on a node or an input that has a fault. Its shape is then
   // unknown, so all that can be checked of its readers is whether their operators are known.
   std::vector<bool> is_blocked(work.graph.tensors.size());
-  for (const Input& input : work.graph.inputs) {
+  std::vector<Input> inputs = work.graph.inputs;
+  for (const StatePair& state : work.graph.states) inputs.push_back({state.name, state.input});
+  for (const Input& input : inputs) {
     const std::string problem = input_problem(input, work.graph[input.tensor]);
     is_blocked[input.tensor] = !problem.empty();
     if (!problem.empty()) problems.push_back(problem);
@@ -173,6 +176,11 @@ Resolution try_resolve(Graph graph, const Registry& registry, const std::string&
   }
   Resolution resolution{work.finish(), std::move(problems)};
   list_faults(faults, model, resolution);
+  if (!resolution.problems.empty()) return resolution;
+  for (const StatePair& state : resolution.graph.states) {
+    if (std::string mismatch = mismatch_of(resolution.graph, state); !mismatch.empty())
+      resolution.problems.push_back(std::move(mismatch));
+  }
   return resolution;
 }
 

@@ -109,11 +109,34 @@ void Resolver::settle(const Node& node) {
   }
 }
 
+// Adds the operands of each state that the layer keeps and that the model does not feed itself.
+// Returns whether there was any.
+bool Resolver::give_own_state(Node& node, const Layer& layer) {
+  bool is_changed = false;
+  const auto operand = [](std::vector<TensorId>& operands, int index) -> TensorId& {
+    if (index >= std::ssize(operands)) operands.resize(index + 1, no_tensor);
+    return operands[index];
+  };
+  for (const lamina_output_shape& state : layer.states()) {
+    if (operand(node.inputs, state.state_input) != no_tensor) continue;
+    int counter = 0;
+    const std::string name = work_.fresh_name(node.name + ":state", counter);
+    const TensorId input = node.inputs[state.state_input] =
+        work_.add({name, DType{state.dtype}, state.shape});
+    TensorId& output = operand(node.outputs, state.output);
+    if (output == no_tensor) output = work_.add({name + ":next"});
+    work_.add_state({name, input, output});
+    is_changed = true;
+  }
+  return is_changed;
+}
+
 bool Resolver::place(Node node, int depth) {
   std::optional<Layer> layer;
   std::exception_ptr fault;
   try {
     layer = registry_.infer(work_.graph, node);
+    if (give_own_state(node, *layer)) layer = registry_.infer(work_.graph, node);
     propagate_bounds(work_.graph, *layer, registry_);
   } catch (const Error&) {
     fault = std::current_exception();

@@ -32,6 +32,7 @@ class Resolver {
   std::vector<Offer> offers_for(const Node& node) const;
   // Folds, rewrites or appends a node. Returns true if the node itself was appended.
   bool place(Node node, int depth);
+  bool give_own_state(Node& node, const Layer& layer);
   bool rewrite(const Node& anchor, const Plugin* bound_to, int depth, std::string& refusals);
   std::vector<TensorId> add_node(Node node, int output_count, const Node& anchor, int depth);
   std::string replacement_fault(const Node& anchor, const std::vector<TensorId>& replacements,

@@ -17,12 +17,15 @@ WorkingGraph::WorkingGraph(Graph source, std::vector<Node>& pending) : graph(std
     count_reads(node, 1);
     names_.insert(node.name);
   }
-  for (const Output& output : graph.outputs) facts_[output.tensor].readers += 2;
+  for (const TensorId id : graph.all_outputs()) facts_[id].readers += 2;
 }
 
 void WorkingGraph::undo(const Mark& mark) {
   for (size_t i = mark.nodes; i < graph.nodes.size(); ++i) count_reads(graph.nodes[i], -1);
   graph.nodes.resize(mark.nodes);
+  std::erase_if(graph.states, [&](const StatePair& state) {
+    return static_cast<size_t>(state.input) >= mark.tensors;
+  });
   graph.tensors.resize(mark.tensors);
   facts_.resize(mark.tensors);
 }
@@ -37,6 +40,11 @@ void WorkingGraph::append(Node node) {
     if (id != no_tensor) facts_[id].producer = static_cast<int>(graph.nodes.size());
   }
   graph.nodes.push_back(std::move(node));
+}
+
+void WorkingGraph::add_state(StatePair state) {
+  facts_[state.output].readers += 2;
+  graph.states.push_back(std::move(state));
 }
 
 void WorkingGraph::count_reads(const Node& node, int change) {
@@ -88,6 +96,7 @@ std::string WorkingGraph::fresh_name(const std::string& stem, int& counter) {
 
 Graph WorkingGraph::finish() {
   for (Output& output : graph.outputs) output.tensor = current(output.tensor);
+  for (StatePair& state : graph.states) state.output = current(state.output);
   return prune(std::move(graph));
 }
 

@@ -26,6 +26,8 @@ class WorkingGraph {
   TensorId add(Tensor tensor);
   // The node's reads must already have been counted with count_reads().
   void append(Node node);
+  // The state's input must have been added since the last mark, for undo() to take it back.
+  void add_state(StatePair state);
   void count_reads(const Node& node, int change);
   // From now on, current(old) gives `replacement`, so nodes that are still to come read that.
   void replace(TensorId old, TensorId replacement);

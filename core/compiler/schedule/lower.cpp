@@ -135,20 +135,23 @@ class Lowering {
   // and a layer that reads frames may touch an application's buffer, since other kernels may read
   // past the end of an operand.
   void connect_application() {
-    for (const Input& input : graph_.inputs) {
+    for (const TensorId input : graph_.all_inputs()) {
       const int index = static_cast<int>(program_.raw_inputs.size());
-      input_storages_[input.tensor] = add_storage(Kind::input, index, graph_[input.tensor].bytes());
-      const int reader = links_.only_reader(input.tensor);
+      input_storages_[input] = add_storage(Kind::input, index, graph_[input].bytes());
+      const int reader = links_.only_reader(input);
       const bool is_converted = reader != no_node && facts_[reader].converts;
       program_.raw_inputs.push_back(
-          integers_of(input.tensor, is_converted ? graph_.nodes[reader].outputs[0] : no_tensor));
+          integers_of(input, is_converted ? graph_.nodes[reader].outputs[0] : no_tensor));
     }
-    for (const Output& output : graph_.outputs) {
-      outputs_of_[output.tensor].push_back(static_cast<int>(program_.raw_outputs.size()));
-      const int producer = links_.producer[output.tensor];
+    for (const TensorId output : graph_.all_outputs()) {
+      outputs_of_[output].push_back(static_cast<int>(program_.raw_outputs.size()));
+      const int producer = links_.producer[output];
       const bool is_converted = producer != no_node && facts_[producer].converts;
+      const bool is_state = program_.raw_outputs.size() >= graph_.outputs.size();
       program_.raw_outputs.push_back(
-          integers_of(output.tensor, is_converted ? graph_.nodes[producer].inputs[0] : no_tensor));
+          is_state
+              ? no_tensor
+              : integers_of(output, is_converted ? graph_.nodes[producer].inputs[0] : no_tensor));
     }
     for (TensorId id = 0; id < std::ssize(graph_.tensors); ++id) {
       if (links_.producer[id] == no_node) deliver(id);
@@ -283,6 +286,7 @@ class Lowering {
   bool keep_planes_outside(const Node& view) {
     const int storage = input_storages_[view.inputs[0]];
     if (storage == Place::none || graph_[view.inputs[0]].dtype != DType::u8) return false;
+    if (program_.storages[storage].index >= std::ssize(graph_.inputs)) return false;  // A state.
     const Input& input = graph_.inputs[program_.storages[storage].index];
     const FramePlanes planes = frame_planes(input.preprocessing.format, graph_[input.tensor].shape);
     std::vector<std::pair<TensorId, Place>> found;

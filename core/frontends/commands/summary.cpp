@@ -44,13 +44,15 @@ void print_layers(const std::vector<Inspection::LayerRow>& layers) {
 
 void print_ios(const Inspection& inspection) {
   std::vector<Row> rows;
-  for (const auto* ios : {&inspection.inputs, &inspection.outputs}) {
+  for (const auto* ios : {&inspection.inputs, &inspection.outputs, &inspection.states}) {
     for (const Inspection::Io& io : *ios) {
       const std::string scale = fmt::format("{:.9g}", io.scale);
       const bool is_known = io.dtype != DType::unknown;
       rows.push_back(
-          {ios == &inspection.inputs ? "input" : "output", io.name,
-           is_known ? name_of(io.dtype) : "?", is_known ? shape_text(io.shape) : "?",
+          {ios == &inspection.inputs    ? "input"
+           : ios == &inspection.outputs ? "output"
+                                        : "state",
+           io.name, is_known ? name_of(io.dtype) : "?", is_known ? shape_text(io.shape) : "?",
            io.strides.empty() ? "" : fmt::format("{}", io.strides),
            io.bytes > 0 ? fmt::format("{}", io.bytes) : "",
            io.raw_dtype == DType::unknown

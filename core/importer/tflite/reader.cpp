@@ -4,6 +4,7 @@
 #include "core/importer/builder.hpp"
 #include "core/importer/tflite/file.hpp"
 #include "core/importer/tflite/tflite.hpp"
+#include "core/importer/tflite/variables.hpp"
 
 namespace lamina::core::tflite {
 namespace {
@@ -33,11 +34,15 @@ class Reader {
              [&] { add_input(id); });
     }
     for (uint32_t i = 0; i < length(stored_.operators()); ++i) {
-      noting(fmt::format("operator {}", i), [&] { add_node(*stored_.operators()->Get(i)); });
+      noting(fmt::format("operator {}", i), [&] {
+        const file::Operator& stored = *stored_.operators()->Get(i);
+        if (!add_variable_operation(stored)) add_node(stored);
+      });
     }
     for (const int32_t id : list_of(stored_.outputs())) {
       noting(fmt::format("output {}", graph_.outputs.size()), [&] { add_output(id); });
     }
+    variables_.finish(problems_);
     if (length(stored_.outputs()) == 0) problems_.emplace_back("it has no output");
     if (!problems_.empty()) throw Problems(path + " cannot be read", std::move(problems_));
     name_inputs_and_outputs();
@@ -172,6 +177,79 @@ class Reader {
     return name.empty() ? fmt::format("BUILTIN_{}", number) : name;
   }
 
+  // The names of variables, by the tensors that are their handles in one subgraph.
+  using Handles = std::map<int32_t, std::string>;
+
+  void add_handle(const file::Operator& stored, Handles& handles) {
+    const file::VarHandleOptions* options = stored.builtin_options_as_VarHandleOptions();
+    check(options != nullptr && length(stored.outputs()) == 1, "it names no variable");
+    const std::string container = string_of(options->container());
+    handles[stored.outputs()->Get(0)] =
+        (container.empty() ? "" : container + ":") + string_of(options->shared_name());
+  }
+
+  const std::string& variable_of(const file::Operator& stored, uint32_t inputs,
+                                 const Handles& handles) {
+    check(length(stored.inputs()) == inputs && length(stored.outputs()) == 2 - inputs,
+          "it has the wrong number of operands");
+    const auto found = handles.find(stored.inputs()->Get(0));
+    check(found != handles.end(), "its variable is not one that VAR_HANDLE named");
+    budget_.spend(std::ssize(found->second));
+    return found->second;
+  }
+
+  // Takes the variables' first values from the subgraph that CALL_ONCE runs.
+  void read_initializer(const file::Operator& call) {
+    const file::CallOnceOptions* options = call.builtin_options_as_CallOnceOptions();
+    const auto index = static_cast<uint32_t>(options ? options->init_subgraph_index() : 0);
+    check(index > 0 && index < length(model_.subgraphs()),
+          "it calls a subgraph that the file lacks");
+    const file::SubGraph& subgraph = *model_.subgraphs()->Get(index);
+    budget_.spend(16 * int64_t{length(subgraph.operators())});
+    Handles handles;
+    for (uint32_t i = 0; i < length(subgraph.operators()); ++i) {
+      const file::Operator& stored = *subgraph.operators()->Get(i);
+      const std::string type = type_of(stored);
+      if (type == "VAR_HANDLE") add_handle(stored, handles);
+      if (type != "ASSIGN_VARIABLE") continue;
+      const std::string& name = variable_of(stored, 2, handles);
+      const auto id = static_cast<uint32_t>(stored.inputs()->Get(1));
+      check(id < length(subgraph.tensors()), "its subgraph names a tensor that it lacks");
+      const file::Tensor& value = *subgraph.tensors()->Get(id);
+      Tensor tensor{string_of(value.name())};
+      read_tensor(value, buffer(value.buffer()), budget_, tensor);
+      variables_.initialize(name, std::move(tensor));
+    }
+  }
+
+  // Returns false unless the operator is one of those that work on resource variables.
+  bool add_variable_operation(const file::Operator& stored) {
+    if (stored.opcode_index() >= length(model_.operator_codes())) return false;
+    const std::string type = type_of(stored);
+    const auto sound = [&](TensorId id) {
+      check(faults_[id].empty(), "{}", faults_[id]);
+      return id;
+    };
+    if (type == "CALL_ONCE") {
+      read_initializer(stored);
+    } else if (type == "VAR_HANDLE") {
+      add_handle(stored, handles_);
+    } else if (type == "ASSIGN_VARIABLE") {
+      const std::string& name = variable_of(stored, 2, handles_);
+      variables_.assign(name, sound(readable(stored.inputs()->Get(1))));
+    } else if (type == "READ_VARIABLE") {
+      const std::string& name = variable_of(stored, 1, handles_);
+      const TensorId result = existing(stored.outputs()->Get(0));
+      check(!is_defined_[result], "it writes {}, which has values already",
+            in_quotes(graph_[result].name));
+      is_defined_[result] = true;
+      variables_.read(name, sound(result));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
   void add_node(const file::Operator& stored) {
     Node node{.domain = domain};
     std::string fault;
@@ -212,6 +290,8 @@ class Reader {
   const file::SubGraph& stored_;
   Budget budget_;
   Graph graph_;
+  Variables variables_{graph_};
+  Handles handles_;
   UniqueNames names_;
   std::vector<std::string> faults_;  // This and the next member are indexed by tensor.
   std::vector<bool> is_defined_;

@@ -1,4 +1,5 @@
 #include "core/importer/tflite/translator.hpp"
+#include "core/graph/state.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -73,7 +74,7 @@ TensorId Translator::integer_side(TensorId real, bool is_input) {
 void Translator::add(const Node& source) {
   node_ = &source;
   Node kept = source;
-  if (is_one_of(source.type, {"IF", "WHILE", "CALL", "CALL_ONCE"})) {
+  if (is_one_of(source.type, {"IF", "WHILE", "CALL"})) {
     refuse_node(kept, "control flow is not supported: convert the model with it unrolled");
   }
   const Rule* rule = find_rule(source.type);
@@ -303,6 +304,8 @@ void Translator::finish_conversion(Layout layout) {
 }
 
 Graph translate(Graph graph) {
+  // A quantized state thereby keeps its integers, as inputs and outputs do.
+  const int states = expose_states(graph);
   graph = read_integers_as_litert_does(std::move(graph));
   // Where only weights are quantized, they are a smaller way to store floats.
   const auto is_quantized_activation = [](const Tensor& x) {
@@ -315,6 +318,7 @@ Graph translate(Graph graph) {
   Translator translator(graph);
   for (const Node& node : nodes) translator.add(node);
   translator.finish_graph();
+  hide_states(graph, states);
   return graph;
 }
 

@@ -85,7 +85,7 @@ class Collector {
   }
 
   void take_inputs(int64_t sample, const std::vector<Array>& inputs) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t i = 0; i + context_.states < inputs.size(); ++i) {
       const std::span<const std::byte> bytes = inputs[i].data.as<const std::byte>();
       const bool is_constant =
           inputs[i].count() > 1 &&

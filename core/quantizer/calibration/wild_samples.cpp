@@ -59,7 +59,8 @@ Samples without_wild_samples(const Graph& graph, const QuantizeContext& context)
   return {std::ssize(kept), [&all, kept](int64_t index) { return all.read(kept[index]); },
           [&all, kept](int64_t index) {
             return all.name ? all.name(kept[index]) : fmt::format("{}", kept[index]);
-          }};
+          },
+          [&all, kept](int64_t index) { return all.sequence ? all.sequence(kept[index]) : 0; }};
 }
 
 }  // namespace lamina::core::quantizer

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/base/parallel_for.hpp"
+#include "core/quantizer/calibration/sequences.hpp"
 #include "core/quantizer/evaluation/checkpoints.hpp"
 #include "core/registry/isa.hpp"
 
@@ -14,6 +15,8 @@ constexpr int64_t most_reference_bytes = int64_t{192} << 20;
 // The evaluator usually keeps 32 samples. For a small model it keeps more, as long as running them
 // all takes no more than work_for_more_samples multiply-accumulates.
 constexpr int64_t usual_samples = 32, most_samples = 256;
+// Neighbours in a sequence are much alike, so a model with state gets this many times as many.
+constexpr int64_t factor_for_sequences = 4;
 constexpr double work_for_more_samples = 2e9;
 
 // Lists the judged tensors that an output's figures come from: the output itself if it is judged,
@@ -98,7 +101,9 @@ class Tail {
 
 Evaluator::Evaluator(const FloatModel& model, const QuantizeContext& context) : context_(context) {
   const Graph& graph = model.graph;
-  const Checkpoints checkpoints = find_checkpoints(model.graph);
+  Graph as_seen = graph;
+  as_seen.outputs.resize(graph.outputs.size() - context.states);
+  const Checkpoints checkpoints = find_checkpoints(as_seen);
   std::vector<TensorId> tensors;
   int64_t bytes = 1;
   for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
@@ -112,8 +117,18 @@ Evaluator::Evaluator(const FloatModel& model, const QuantizeContext& context) : 
 
   const auto wanted = static_cast<int64_t>(
       std::clamp<double>(work_for_more_samples / model.work(), usual_samples, most_samples));
-  const std::vector<int64_t> chosen =
-      context.some_samples(std::clamp<int64_t>(most_reference_bytes / bytes, 1, wanted));
+  const int64_t fitting = std::max<int64_t>(most_reference_bytes / bytes, 1);
+  std::vector<int64_t> chosen;
+  if (context.states == 0) {
+    chosen = context.some_samples(std::min(fitting, wanted));
+    for (int64_t i = 0; i < std::ssize(chosen); ++i) excerpts_.push_back(i + 1);
+  } else {
+    for (const std::vector<int64_t>& excerpt :
+         choose_excerpts(context.samples, std::min(fitting, factor_for_sequences * wanted))) {
+      chosen.insert(chosen.end(), excerpt.begin(), excerpt.end());
+      excerpts_.push_back(std::ssize(chosen));
+    }
+  }
   inputs_.resize(chosen.size());
   decisions_.resize(chosen.size());
   std::vector expected(tensors.size(), std::vector<Array>(chosen.size()));
@@ -132,7 +147,7 @@ Evaluator::Evaluator(const FloatModel& model, const QuantizeContext& context) : 
     judged_.push_back({tensors[i], {std::move(expected[i]), is_detector}, term_count_});
     term_count_ += judged_.back().metric.term_count();
   }
-  for (const Output& output : graph.outputs) {
+  for (const Output& output : as_seen.outputs) {
     std::vector<int>& places = outputs_.emplace_back(output.name, std::vector<int>{}).second;
     for (const TensorId id : judged_for(model, checkpoints, output.tensor))
       places.push_back(place_of(id));
@@ -149,20 +164,41 @@ Evaluator::Errors Evaluator::run(const Lowered& variant, const Stepper& head,
 
   const Errors none{{std::vector<double>(term_count_)}, std::vector<double>(judged_.size())};
   std::vector<Errors> each(head.sample_count(), none);
-  parallel_for(std::ssize(each), context_.options.threads, [&](int64_t sample) {
-    tail.run(head.live_values(sample), [&](TensorId id, Value& value) {
-      if (const auto found = decisions_[sample].find(id); found != decisions_[sample].end())
-        value = found->second;
-      for (auto [place, end] = places.equal_range(id); place != end; ++place) {
-        const Judged& judged = judged_[place->second];
-        const Array reals = real_values(value, QuantParams::of(variant.graph[id]));
-        each[sample].noise[place->second] =
-            judged.metric.add_sample(sample, reals.values<float>(),
-                                     std::span(each[sample].damage.terms)
-                                         .subspan(judged.first_term, judged.metric.term_count()));
+  const auto judge = [&](int64_t sample, TensorId id, Value& value) {
+    if (const auto found = decisions_[sample].find(id); found != decisions_[sample].end())
+      value = found->second;
+    for (auto [place, end] = places.equal_range(id); place != end; ++place) {
+      const Judged& judged = judged_[place->second];
+      const Array reals = real_values(value, QuantParams::of(variant.graph[id]));
+      each[sample].noise[place->second] =
+          judged.metric.add_sample(sample, reals.values<float>(),
+                                   std::span(each[sample].damage.terms)
+                                       .subspan(judged.first_term, judged.metric.term_count()));
+    }
+  };
+  const auto state_inputs = std::span(variant.graph.inputs).last(context_.states);
+  const auto state_outputs = std::span(variant.graph.outputs).last(context_.states);
+  parallel_for(std::ssize(excerpts_) - 1, context_.options.threads, [&](int64_t excerpt) {
+    std::vector<Value> state(context_.states);
+    const int64_t end = std::min(excerpts_[excerpt + 1], std::ssize(each));
+    for (int64_t sample = excerpts_[excerpt]; sample < end; ++sample) {
+      std::unordered_map<TensorId, Value> values = head.live_values(sample);
+      for (size_t i = 0; i < state.size(); ++i) {
+        if (state[i].data) values[state_inputs[i].tensor] = state[i];
       }
-    });
+      // A state that no layer writes is another state or an input, or else has the recorded value.
+      for (size_t i = 0; i < state.size(); ++i) {
+        if (values.contains(state_outputs[i].tensor)) state[i] = values[state_outputs[i].tensor];
+      }
+      tail.run(std::move(values), [&](TensorId id, Value& value) {
+        judge(sample, id, value);
+        for (size_t i = 0; i < state.size(); ++i) {
+          if (state_outputs[i].tensor == id) state[i] = value;
+        }
+      });
+    }
   });
+
   Errors mean = none;
   const double share = 1 / static_cast<double>(each.size());
   for (const Errors& sample : each) {

@@ -7,6 +7,10 @@
 // tensor of integers that a layer derives from real values is replaced by the f32 model's. In
 // return, the real values that decisions are made from, or pick from, are *judged* as if they were
 // outputs.
+//
+// A model with state is run in a closed loop, over *excerpts* of its sequences. An excerpt begins
+// with the f32 model's state, and from there on the variant gets its own. States are not judged:
+// they matter only through what they do to later outputs.
 #pragma once
 
 #include "core/graph/accuracy.hpp"
@@ -27,7 +31,8 @@ class Evaluator {
   Damage measure(const Lowered& variant) const;
   // Measures a variant that equals the f32 graph up to the node that `head` has reached, and runs
   // only the rest. `head` must hold the first few samples of inputs(). `f32_layers` are the
-  // prepared layers of the f32 graph, which run the nodes that the variant leaves unchanged.
+  // prepared layers of the f32 graph, which run the nodes that the variant leaves unchanged. With
+  // state, every layer feeds every other, so `head` must still be at the first node.
   Damage measure(const Lowered& variant, const Stepper& head, const Interpreter& f32_layers) const;
   // The figures for each of the model's outputs.
   std::vector<Accuracy::Output> assess(const Lowered& variant) const;
@@ -46,6 +51,9 @@ class Evaluator {
   Errors run(const Lowered& variant, const Stepper& head, const Interpreter* f32_layers) const;
 
   const QuantizeContext& context_;
+  // Where each excerpt begins in `inputs_`, and where the last ends. Without state, each is one
+  // sample.
+  std::vector<int64_t> excerpts_{0};
   std::vector<std::vector<Array>> inputs_;
   std::vector<std::unordered_map<TensorId, Value>> decisions_;  // By sample.
   std::vector<Judged> judged_;

@@ -10,6 +10,7 @@ namespace {
 // The multiply-accumulates that a round of probes may take: about half a minute of one core.
 constexpr double usual_work = 8e11;
 constexpr int64_t fewest_samples = 2, most_probe_samples = 64;
+constexpr int64_t most_probe_steps = 512;  // The same for a model with state.
 constexpr int64_t most_held_bytes = int64_t{512} << 20;
 
 // Each unit costs a run of the model and several lowerings of it.
@@ -152,11 +153,12 @@ std::vector<Damage> run_probes(const std::vector<Probe>& probes, const Recipe& r
     work_from[index] = work_from[index + 1] + model.facts[index].work;
 
   // The probes run in the order of their first changed nodes, so that the unchanged f32 nodes
-  // before those run only once.
+  // before those run only once. With state, those nodes see the changed ones' errors too.
   std::vector<std::pair<int, size_t>> order;
   double work = 1;
   for (const Probe& probe : probes) {
-    order.emplace_back(first_changed_node(recipe_for(probe, base)), order.size());
+    order.emplace_back(context.states > 0 ? 0 : first_changed_node(recipe_for(probe, base)),
+                       order.size());
     work += work_from[order.back().first];
   }
   std::sort(order.begin(), order.end());
@@ -164,9 +166,10 @@ std::vector<Damage> run_probes(const std::vector<Probe>& probes, const Recipe& r
   const int64_t fit_in_memory = most_held_bytes / Stepper::peak_bytes(model.graph);
   const double affordable =
       std::min(effort * usual_work / work, static_cast<double>(fit_in_memory));
-  const auto samples = std::min(static_cast<int64_t>(std::clamp<double>(
-                                    affordable, fewest_samples, effort * most_probe_samples)),
-                                std::ssize(evaluator.inputs()));
+  const double most = context.states > 0 ? most_probe_steps : most_probe_samples;
+  const auto samples =
+      std::min(static_cast<int64_t>(std::clamp<double>(affordable, fewest_samples, effort * most)),
+               std::ssize(evaluator.inputs()));
   const Interpreter f32_layers(model.graph, context.registry, Interpreter::Kernels::tuned);
   Stepper head(model.graph, std::span(evaluator.inputs()).first(samples), context);
   std::vector<Damage> damages(probes.size());

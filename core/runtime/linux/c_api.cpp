@@ -157,6 +157,33 @@ lamina_status lamina_run(lamina_context* context) {
   return guarded([&] { given(context, "context").context.run(); });
 }
 
+lamina_status lamina_reset(lamina_context* context) {
+  return guarded([&] {
+    const lamina::core::Context& own = given(context, "context").context;
+    reset_state(own.model().artifact().graph, own.state());
+  });
+}
+
+int64_t lamina_state_bytes(const lamina_model* model) {
+  return model == nullptr ? 0 : state_bytes(model->model->artifact().graph);
+}
+
+lamina_status lamina_save_state(const lamina_context* context, void* bytes, size_t byte_count) {
+  return guarded([&] {
+    check(bytes != nullptr || byte_count == 0, "`bytes` is NULL");
+    save_state(given(context, "context").context.state(),
+               {static_cast<std::byte*>(bytes), byte_count});
+  });
+}
+
+lamina_status lamina_restore_state(lamina_context* context, const void* bytes, size_t byte_count) {
+  return guarded([&] {
+    check(bytes != nullptr || byte_count == 0, "`bytes` is NULL");
+    restore_state(given(context, "context").context.state(),
+                  {static_cast<const std::byte*>(bytes), byte_count});
+  });
+}
+
 lamina_status lamina_output_real_shape(const lamina_context* context, int32_t index,
                                        lamina_shape* shape) {
   return guarded(

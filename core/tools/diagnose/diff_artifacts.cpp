@@ -26,7 +26,7 @@ struct Side {
         samples(input_specs(graph), inputs, feedback) {}
 
   void run(int64_t sample) {
-    runner.run(samples.read(sample), false, &trace);
+    runner.run(samples, sample, false, &trace);
     for (const Output& output : graph.outputs) {
       if (graph[output.tensor].is_constant()) trace[output.tensor] = graph[output.tensor].values();
     }

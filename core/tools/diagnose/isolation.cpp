@@ -15,9 +15,9 @@ Trace run_forced(const Graph& graph, const Interpreter& layers, const Trace& inp
                  const Trace& forced) {
   Trace computed(graph.tensors.size());
   std::vector<Value> values(graph.tensors.size());
-  for (const Input& input : graph.inputs) {
-    computed[input.tensor] = inputs[input.tensor];
-    values[input.tensor] = Value::of(inputs[input.tensor]);
+  for (const TensorId id : graph.all_inputs()) {
+    computed[id] = inputs[id];
+    values[id] = Value::of(inputs[id]);
   }
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const std::vector<Value> results =

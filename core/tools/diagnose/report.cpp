@@ -80,7 +80,7 @@ void add_distributions(const std::vector<Report::Layer*>& layers, Runner& runner
   const SampleSet samples(input_specs(graph), inputs);
   std::vector<Array> trace;
   for (int64_t run = 0; !layers.empty() && run < 2 * samples.size(); ++run) {
-    runner.run(samples.read(run % samples.size()), false, &trace);
+    runner.run(samples, run % samples.size(), false, &trace);
     for (Report::Layer* layer : layers) {
       const auto found = ids.find(layer->tensor.name);
       if (found == ids.end() || !trace[found->second].data) continue;

@@ -16,7 +16,7 @@ using Scores = std::vector<std::vector<double>>;  // The real values of each out
 Scores run_one(Runner& runner, const SampleSet& samples, int64_t sample) {
   const Graph& graph = runner.graph();
   Scores scores;
-  for (const Array& output : runner.run(samples.read(sample))) {
+  for (const Array& output : runner.run(samples, sample)) {
     const Tensor& tensor = graph[graph.outputs[scores.size()].tensor];
     scores.push_back(dequantized(output, tensor.quantization).to_vector<double>());
     scores.back().resize(tensor.shape.product());

@@ -150,6 +150,8 @@ Inspection inspect(const Graph& graph, const Registry& registry) {
     result.inputs.push_back(describe_io(io.name, graph[io.tensor]));
   for (const Output& io : graph.outputs)
     result.outputs.push_back(describe_io(io.name, graph[io.tensor]));
+  for (const StatePair& state : graph.states)
+    result.states.push_back(describe_io(state.name, graph[state.input]));
   for (const Node& node : graph.nodes) {
     Inspection::LayerRow& row = result.layers.emplace_back(describe_layer(graph, node));
     if (row.plugin.empty() || !row.shape) continue;
@@ -179,6 +181,7 @@ Json to_json(const std::vector<MemoryUse>& memory) { return json_array(memory, m
 Json to_json(const Inspection& inspection) {
   return Json{{"inputs", json_array(inspection.inputs, io_json)},
               {"outputs", json_array(inspection.outputs, io_json)},
+              {"states", json_array(inspection.states, io_json)},
               {"layers", json_array(inspection.layers, layer_json)},
               {"memory", to_json(inspection.memory)},
               {"target", inspection.target.empty() ? Json() : Json(inspection.target)},

@@ -33,7 +33,7 @@ struct Inspection {
     std::vector<std::string> fused;
   };
 
-  std::vector<Io> inputs, outputs;
+  std::vector<Io> inputs, outputs, states;
   std::vector<LayerRow> layers;
   std::vector<MemoryUse> memory;  // Empty, like the target, for a model that is not compiled.
   std::string target;

@@ -38,6 +38,7 @@ Runner::Runner(Artifact artifact, const Registry& registry, ExecutorKind kind, i
   if (kind == ExecutorKind::sim) {
     simulator_ = std::make_unique<Simulator>(model_->artifact(), model_->registry());
   }
+  state_ = host_ ? host_->state() : simulator_ ? simulator_->state() : initial_state(graph());
 }
 
 Runner::~Runner() = default;
@@ -51,24 +52,34 @@ std::vector<Array> Runner::run(std::span<const Array> inputs, bool raw, std::vec
   if (trace != nullptr) trace->assign(graph().tensors.size(), {});
   if (!host_ && !simulator_) return run_reference(inputs, raw, trace);
 
+  const StateArrays before = trace != nullptr ? initial_state(graph()) : StateArrays{};
+  copy_state(state_, before);
   std::vector<Array> outputs;
   if (host_) outputs = host_->run(inputs, raw, {.trace = trace});
   if (simulator_) outputs = simulator_->run(inputs, raw, {.trace = trace});
+  for (size_t i = 0; i < before.size(); ++i) (*trace)[graph().states[i].input] = before[i];
   if (trace != nullptr) complete(inputs, *trace);
   return outputs;
+}
+
+std::vector<Array> Runner::run(const SampleSet& samples, int64_t sample, bool raw,
+                               std::vector<Array>* trace) {
+  if (sample == 0 || samples.sequence(sample) != samples.sequence(sample - 1))
+    reset_state(graph(), state_);
+  return run(samples.read(sample), raw, trace);
 }
 
 std::vector<Array> Runner::run_reference(std::span<const Array> inputs, bool raw,
                                          std::vector<Array>* trace) {
   const std::vector<TensorId>& raw_outputs = model_->artifact().program.raw_outputs;
-  std::vector<Array> integers(raw_outputs.size());
+  std::vector<Array> integers(graph().outputs.size());
   const auto observe = [&](TensorId tensor, const Value& value) {
     if (trace != nullptr) (*trace)[tensor] = value.to_array();
-    for (size_t i = 0; raw && i < raw_outputs.size(); ++i) {
+    for (size_t i = 0; raw && i < integers.size(); ++i) {
       if (raw_outputs[i] == tensor) integers[i] = value.to_array();
     }
   };
-  std::vector<Array> outputs = interpreter().run(inputs, {.tensor = observe});
+  std::vector<Array> outputs = interpreter().run(inputs, {.tensor = observe}, state_);
   for (size_t i = 0; i < integers.size(); ++i) {
     if (!integers[i].data) continue;
     const std::optional<Bound>& bound = graph()[graph().outputs[i].tensor].bound;
@@ -100,7 +111,7 @@ void run_samples(Runner& runner, const SampleSet& samples, bool raw, bool with_t
   const Graph& graph = runner.graph();
   for (int64_t i = 0; i < samples.size(); ++i) {
     SampleResult result;
-    result.outputs = runner.run(samples.read(i), raw, with_trace ? &result.trace : nullptr);
+    result.outputs = runner.run(samples, i, raw, with_trace ? &result.trace : nullptr);
     if (i + 1 == samples.size() && samples.padding() > 0) {
       for (size_t k = 0; k < result.outputs.size(); ++k) {
         drop_padding(result.outputs[k], graph[graph.outputs[k].tensor], samples);

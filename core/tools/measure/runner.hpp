@@ -41,6 +41,12 @@ class Runner {
   // layer's outputs as they are stored, indexed by tensor id.
   std::vector<Array> run(std::span<const Array> inputs, bool raw = false,
                          std::vector<Array>* trace = nullptr);
+  // Runs a sample of a set. A model with state is reset first if the sample begins a sequence, so
+  // its samples must be run in order.
+  std::vector<Array> run(const SampleSet& samples, int64_t sample, bool raw = false,
+                         std::vector<Array>* trace = nullptr);
+  // What the next run begins with. It may be changed between runs.
+  const StateArrays& state() const { return state_; }
 
  private:
   const Interpreter& interpreter();
@@ -52,6 +58,7 @@ class Runner {
   std::unique_ptr<Context> host_;
   std::unique_ptr<Simulator> simulator_;
   std::unique_ptr<Interpreter> interpreter_;
+  StateArrays state_;
 };
 
 // The results of one sample, without those of the images that only filled up the last batch.

@@ -104,6 +104,8 @@ Result check_all_precisions(const Specimen& specimen, const TrialBudget& budget,
   check_hooks(specimen.layer().type());
   check_roles_have_kernel(specimen.layer());
   Result whole = check_node(specimen, budget);
+  enter_hook("shape");
+  specimen.layer().states();
   check_weights(specimen);
   coverage.reached.merge(check_quantized(specimen, whole, budget));
   coverage.is_pointwise |= specimen.layer().traits().has(LAMINA_TRAIT_POINTWISE);
@@ -154,6 +156,8 @@ void check_model(const Registry& registry, const Reference& reference,
         random_values(input.dtype, input.shape, input.dtype == DType::f32 ? -1 : 0, 1, random));
   }
   check_inputs(network.graph, network.inputs);
+  for (Array& state : initial_state(network.graph)) network.inputs.push_back(std::move(state));
+  expose_states(network.graph);
 
   bool has_checked = false;
   Coverage coverage;

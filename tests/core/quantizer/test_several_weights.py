@@ -136,6 +136,7 @@ FAULTS = [
     "never shows the product of the weight at input 3",
     "shown for input 3 does not fit its role",
     "kernel does not compute what the f32 one does",
+    "output 1 is [2, 2], so it cannot be the state for input 0",
 ]
 
 

@@ -23,6 +23,7 @@ enum class Fault {
   hidden_product,
   wrong_axes,
   wrong_scale,
+  wrong_state,
 };
 
 // The inputs are x, W1, B1, W2 and B2. These are the parts that both layers have.
@@ -123,6 +124,7 @@ struct Perceptron : TwoProducts {
 
   void shape(Shapes& outputs) const {
     outputs.set_precise(0, {node.input(0).dim(0), node.input(3).dim(0)});
+    if (fault == Fault::wrong_state) outputs.set_state(1, 0, DType::f32, {2, 2});
   }
   void quantization(Roles& roles) const {
     add_roles(roles.inner_tensors(1), Multiplicand::input(0));

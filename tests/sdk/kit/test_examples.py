@@ -1,6 +1,7 @@
 """The examples, built with an installation and no checkout."""
 
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -240,6 +241,27 @@ def test_the_conv_gru_has_integer_weights_and_is_exact_in_32_kib(
     assert layer["exact"] and layer["weight_bytes"] == width * (weights + 4 * biases)
     assert on_application_core(artifact, plugins) == []
     assert snr(y, run_everywhere(artifact, [x, h], plugins)) > least_snr
+
+
+def test_the_conv_gru_keeps_its_own_state_where_the_model_leaves_it_out(example, tmp_path):
+    plugins = example("conv-gru")
+    conv_gru = runpy.run_path(plugins.parent / "reference.py")["conv_gru"]
+    net = Net()
+    shapes = [shape for depth in [3, 8] * 3 for shape in [(8, depth, 3, 3), (8,)]]
+    parameters = [net.random(*shape, deviation=0.15) for shape in shapes]
+    y = net.add("com.example::ConvGRU", net.input("x", [1, 3, 9, 7]), "", *parameters)
+    model, frames = net.save(tmp_path / "net.onnx", y), net.random(48, 3, 9, 7)
+    states = [np.zeros((1, 8, 9, 7), np.float32)]
+    for frame in frames[32:]:
+        states.append(conv_gru(frame[None], states[-1], parameters))
+    flags = ["--plugin-path", plugins]
+    artifact = compile_model(model, tmp_path / "n.lam", *flags, calib=frames[:32])
+    assert [layer["precision"] for layer in layers_of(artifact, plugins)] == ["int8"]
+    assert snr(np.concatenate(states[1:]), run_everywhere(artifact, frames[32:], plugins)) > 30
+    np.save(tmp_path / "x.npy", frames[32:33])
+    np.save(tmp_path / "y.npy", states[1])
+    files = ["--model", model, "-i", "x.npy", "--expect", "y.npy", "--trials", 1]
+    lamina("plugin", "check", plugins / "libconv_gru.so", *files, cwd=tmp_path)
 
 
 # A detector's rows in its own 32x32 pixels. A frame of 150x90 becomes 32x19, below 6 of padding.

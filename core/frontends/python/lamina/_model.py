@@ -1,3 +1,4 @@
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -42,7 +43,10 @@ def _tensor(row: Mapping[str, Any], frame: tuple[Any, ...] | None = None) -> Ten
 
 
 class Model:
-    """What `compile()` and `load()` return. Any number of threads may run it at once."""
+    """What `compile()` and `load()` return. Any number of threads may run it at once.
+
+    A model with state is one stream, whose runs take turns. `new_context()` gives another.
+    """
 
     __module__ = "lamina"
 
@@ -52,9 +56,13 @@ class Model:
         facts = native.inspect()
         self.inputs = tuple(_tensor(row, native.frame(i)) for i, row in enumerate(facts["inputs"]))
         self.outputs = tuple(map(_tensor, facts["outputs"]))
+        self.states = tuple(map(_tensor, facts["states"]))
+        """What each run leaves for the next."""
         self.accuracy: Mapping[str, Any] | None = facts["accuracy"]
         """The verdict of `compile()`, as `lamina inspect --json` has it. None without samples."""
         self._names = dict.fromkeys(tensor.name for tensor in self.inputs).keys()
+        self._state = np.frombuffer(native.initial_state(), np.uint8).copy()
+        self._turn = threading.Lock()
 
     def run(
         self,
@@ -69,13 +77,26 @@ class Model:
         `crop` is the left, top, width and height of the part of a camera's frame to take.
         """
         crops = {} if crop is None else self._crops(crop)
+        if not self.states:
+            return self._run(inputs, bool(raw), executor, crops, None)
+        with self._turn:
+            return self._run(inputs, bool(raw), executor, crops, self._state)
+
+    def _run(
+        self,
+        inputs: Feeds,
+        raw: bool,
+        executor: Executor,
+        crops: dict[int, Any],
+        state: Array | None,
+    ) -> list[Array]:
         if executor != "host":
-            results = self._native.run_on(executor, _dense(self._arrays(inputs)), bool(raw), crops)
+            results = self._native.run_on(executor, _dense(self._arrays(inputs)), raw, crops, state)
             return [result.copy() for result in results]
         planes: dict[int, list[Array]] = {}
         arrays = self._arrays(inputs, planes)
         outputs = [np.empty(t.shape, t.raw_dtype if raw else t.dtype) for t in self.outputs]
-        for index, shape in enumerate(self._native.run(arrays, outputs, bool(raw), planes, crops)):
+        for index, shape in enumerate(self._native.run(arrays, outputs, raw, planes, crops, state)):
             if tuple(shape) != outputs[index].shape:
                 outputs[index] = outputs[index][tuple(map(slice, shape))].copy()
         return outputs
@@ -88,9 +109,34 @@ class Model:
         executor: Executor = "host",
         crop: Crop | None = None,
     ) -> dict[str, Array]:
-        """Every layer's outputs, under the source model's names and in the order of computing."""
+        """Every layer's outputs, under the source model's names and in the order of computing.
+
+        It begins with the model's state, and leaves that as it is.
+        """
         crops = {} if crop is None else self._crops(crop)
-        return self._native.trace(executor, _dense(self._arrays(inputs)), bool(raw), crops)
+        state = np.frombuffer(self.save_state(), np.uint8).copy() if self.states else None
+        return self._native.trace(executor, _dense(self._arrays(inputs)), bool(raw), crops, state)
+
+    def reset(self) -> None:
+        """Puts the state back to the beginning."""
+        self.restore_state(self._native.initial_state())
+
+    def save_state(self) -> bytes:
+        """The state, in the form that `lamina_save_state()` gives it in C."""
+        with self._turn:
+            return self._state.tobytes()
+
+    def restore_state(self, saved: bytes | bytearray | memoryview) -> None:
+        """Goes on from a state that a model of the same artifact saved."""
+        values = np.frombuffer(saved, np.uint8)
+        if values.size != self._state.size:
+            raise Error(f"the model's state has {self._state.size} bytes, not {values.size}")
+        with self._turn:
+            self._state[:] = values
+
+    def new_context(self) -> "Model":
+        """A model with the same weights in memory, and a state of its own that begins anew."""
+        return Model(self._native, self._loaded_with)
 
     def map_boxes(
         self,
@@ -131,7 +177,10 @@ class Model:
         return self._native.to_bytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(load, **self._loaded_with), (bytes(self),)
+        return partial(load, **self._loaded_with), (bytes(self),), self.save_state() or None
+
+    def __setstate__(self, saved: bytes) -> None:
+        self.restore_state(saved)
 
     def __repr__(self) -> str:
         def listed(tensors: Sequence[Tensor]) -> str:

@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     require_exact: bool
     shape: PerInput[Sequence[int] | str]
     bind: Mapping[str, PathLike | ArrayLike]
+    state: Mapping[str, str]
     input: str | Sequence[str]
     output: str | Sequence[str]
     mean: PerInput[Numbers]

@@ -46,10 +46,17 @@ void bind_input(Context& context, int index, const InputArray& array) {
   context.bind_input(index, array.data(), strides);
 }
 
+// A model's state belongs to its Python object, in its saved form, so that it is the same for every
+// executor and for every context of the pool.
+std::span<std::byte> bytes_of(const OutputArray& state) {
+  return {static_cast<std::byte*>(state.data()), state.nbytes()};
+}
+
 // Returns the outputs' real shapes, or nothing if each output fills its array.
 std::vector<std::vector<int64_t>> run(ContextPool& pool, const std::vector<InputArray>& inputs,
                                       const std::vector<OutputArray>& outputs, bool raw,
-                                      const Planes& planes, const Crops& crops) {
+                                      const Planes& planes, const Crops& crops,
+                                      const std::optional<OutputArray>& state) {
   const InCore in_core;
   const ContextPool::Lease context = pool.take();
   const std::vector<lamina_io>& described = pool.model().outputs();
@@ -73,7 +80,9 @@ std::vector<std::vector<int64_t>> run(ContextPool& pool, const std::vector<Input
       context->bind_output(i, outputs[i].data());
     }
   }
+  if (state) restore_state(context->state(), bytes_of(*state));
   context->run();
+  if (state) save_state(context->state(), bytes_of(*state));
 
   bool is_cut = false;
   for (int i = 0; i < std::ssize(outputs); ++i) {
@@ -91,7 +100,7 @@ std::vector<std::vector<int64_t>> run(ContextPool& pool, const std::vector<Input
 // an input, so the inputs are copied into the core's own padded buffers.
 std::vector<Array> run_on(const ContextPool& pool, const std::string& executor,
                           const std::vector<InputArray>& inputs, bool raw, const Crops& crops,
-                          std::vector<Array>* trace) {
+                          const std::optional<OutputArray>& state, std::vector<Array>* trace) {
   const InCore in_core;
   std::vector<Array> copies;
   for (const InputArray& input : inputs) {
@@ -103,22 +112,27 @@ std::vector<Array> run_on(const ContextPool& pool, const std::string& executor,
   for (const auto& crop : crops)
     artifact = model.cropped(crop.first, *crop_of(crops, crop.first), std::move(artifact));
   Runner runner(std::move(artifact), model.registry(), executor_named(executor), pool.threads());
-  return runner.run(copies, raw, trace);
+  if (state) restore_state(runner.state(), bytes_of(*state));
+  std::vector<Array> outputs = runner.run(copies, raw, trace);
+  if (state) save_state(runner.state(), bytes_of(*state));
+  return outputs;
 }
 
 nb::list run_elsewhere(const ContextPool& pool, const std::string& executor,
-                       const std::vector<InputArray>& inputs, bool raw, const Crops& crops) {
+                       const std::vector<InputArray>& inputs, bool raw, const Crops& crops,
+                       const std::optional<OutputArray>& state) {
   nb::list outputs;
-  for (const Array& output : run_on(pool, executor, inputs, raw, crops, nullptr)) {
+  for (const Array& output : run_on(pool, executor, inputs, raw, crops, state, nullptr)) {
     outputs.append(to_python(output));
   }
   return outputs;
 }
 
 nb::dict trace(const ContextPool& pool, const std::string& executor,
-               const std::vector<InputArray>& inputs, bool raw, const Crops& crops) {
+               const std::vector<InputArray>& inputs, bool raw, const Crops& crops,
+               const std::optional<OutputArray>& state) {
   std::vector<Array> stored;
-  run_on(pool, executor, inputs, raw, crops, &stored);
+  run_on(pool, executor, inputs, raw, crops, state, &stored);
   const DefaultFloatMode float_mode;
   nb::dict tensors;
   for (const Node& node : pool.graph().nodes) {
@@ -180,9 +194,15 @@ void bind_model(nb::module_& module) {
                    [](const ContextPool& pool) {
                      return changed_plugins(pool.model().artifact(), pool.model().registry());
                    })
-      .def("run", run)
-      .def("run_on", run_elsewhere)
-      .def("trace", trace)
+      .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("run_on", run_elsewhere, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("trace", trace, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("initial_state",
+           [](const ContextPool& pool) {
+             std::vector<std::byte> saved(state_bytes(pool.graph()));
+             save_state(initial_state(pool.graph()), saved);
+             return nb::bytes(saved.data(), saved.size());
+           })
       .def("frame", frame_of)
       .def("map_boxes", map_boxes)
       .def("inspect",

@@ -26,6 +26,15 @@ class Shapes {
     answer.precise = true;
     emit(answer);
   }
+  // Describes an output that the next run gets as that input, unless the model feeds the input
+  // itself. Both may still be absent when the hook is first called.
+  void set_state(int output, int input, DType dtype, const Dims& shape, bool precise = false) {
+    lamina_output_shape answer = described(output, dtype, shape);
+    answer.precise = precise;
+    answer.is_state = true;
+    answer.state_input = input;
+    emit(answer);
+  }
 
  private:
   static lamina_output_shape described(int output, DType dtype, const Dims& shape) {

@@ -100,6 +100,20 @@ LAMINA_EXPORT lamina_status lamina_bind_raw_output(lamina_context* context, int3
 /* Every input must be bound. Outputs that are not bound are not written. */
 LAMINA_EXPORT lamina_status lamina_run(lamina_context* context);
 
+/* A model that streams has state: values that each run leaves for the next. Each context has its
+ * own, which begins as zeros. A run that fails leaves it as it was. This puts it back to the
+ * beginning, so that the context gives the bits of a new one. It does nothing without state. */
+LAMINA_EXPORT lamina_status lamina_reset(lamina_context* context);
+
+/* The size of a saved state, which is 0 for a model without any. */
+LAMINA_EXPORT int64_t lamina_state_bytes(const lamina_model* model);
+/* These copy the state out of a context and into one, of the same artifact on any machine or port.
+ * `byte_count` must be lamina_state_bytes(). Like lamina_reset(), they allocate nothing. */
+LAMINA_EXPORT lamina_status lamina_save_state(const lamina_context* context, void* bytes,
+                                              size_t byte_count);
+LAMINA_EXPORT lamina_status lamina_restore_state(lamina_context* context, const void* bytes,
+                                                 size_t byte_count);
+
 /* Gives the shape that an output had in the last run, where the data decide it. The buffer's
  * elements beyond that shape mean nothing. */
 LAMINA_EXPORT lamina_status lamina_output_real_shape(const lamina_context* context, int32_t index,

@@ -15,9 +15,13 @@ typedef struct lamina_output_shape {
   /* Set where the data decide the extent of `bounded_axis`: the shape is then its upper bound. */
   bool bounded;
   int32_t bounded_axis;
-  /* Set for an f32 output that stays f32 in a quantized node, as a recurrent layer's state should.
-   */
+  /* Set for an f32 output that stays f32 in a quantized node, as recurrent state should. */
   bool precise;
+  /* Set if this output is state: the value of input `state_input` in the next run. Where the model
+   * gives the node no such input, Lamina adds it, and the output too if that is absent, and makes
+   * the layer again. The state then lives in the context, and begins as zeros. */
+  bool is_state;
+  int32_t state_input;
 } lamina_output_shape;
 
 typedef struct lamina_shape_sink {
