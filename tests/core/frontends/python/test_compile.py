@@ -232,6 +232,16 @@ def test_inspect_and_simulate_are_the_commands_json(source, int8):
     )
 
 
+def test_simulate_counts_transfers_on_the_inputs(tmp_path):
+    net = Net()
+    y = net.add("GridSample", net.random(1, 8, 40, 40), net.input("grid", [1, 10, 10, 2]))
+    model = lamina.compile(net.save(tmp_path / "net.onnx", y), target="am62a")
+    inside, outside = (
+        lamina.simulate(model, inputs=np.full((1, 10, 10, 2), at, np.float32)) for at in (0.3, 5)
+    )
+    assert inside["ddr_bytes"] - outside["ddr_bytes"] == 100 * 4 * 8 * 4
+
+
 def test_eval_counts_the_right_answers(f32, int8):
     model = lamina.load(f32)
     labels = np.array([model.run(x[None])[0].argmax() for x in SAMPLES])
