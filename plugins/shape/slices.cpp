@@ -134,8 +134,34 @@ class Concat : public Mover<Concat> {
   IndexList offsets_;
 };
 
+// Any box of evenly spaced elements: the one at index i is element offset + dot(i, steps) of the
+// input, in row-major order. It says in one node what a chain of other views would.
+struct StridedView : Rearrangement {
+  static constexpr Id id{"lamina", "StridedView"};
+  static constexpr const char* examples[] = {
+      "f32[1,14,3,5]; offset=60 shape=[3,5,2,3] steps=[5,1,105,15]",
+      "i32[6,7]; offset=1 shape=[2,3] steps=[14,2]"};
+
+  explicit StridedView(const Node& node) : Rearrangement(node) {
+    const auto shape = node.attribute<Dims>("shape"), steps = node.attribute<Dims>("steps");
+    IndexMap map(node.attribute<int64_t>("offset"));
+    require(steps.size() == shape.size(), "shape ", shape, " and steps ", steps,
+            " differ in length");
+    require(map.offset >= 0 && map.offset < x.count(), "offset lies outside ", x.shape());
+    int64_t room = x.count() - 1 - map.offset;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const int64_t more = shape[axis] - 1;
+      require(shape[axis] > 0 && steps[axis] >= 0 && (more == 0 || steps[axis] <= room / more),
+              "shape ", shape, " with steps ", steps, " reaches outside ", x.shape());
+      room -= more * steps[axis];
+      map.then(shape[axis], more == 0 ? 1 : steps[axis]);
+    }
+    add_output(shape, map);
+  }
+};
+
 }  // namespace
 
-LAMINA_REGISTER(Slice, Split, Concat)
+LAMINA_REGISTER(StridedView, Slice, Split, Concat)
 
 }  // namespace lamina
