@@ -76,8 +76,9 @@ Artifact compile(const CompileOptions& options, const Registry& registry,
   graph = passes.run_plugins(LAMINA_AFTER_QUANTIZATION, std::move(quantized.graph), inputs.samples,
                              &quantized.accuracy);
 
-  // Fuse, and give the outputs the formats that were asked for.
+  // Fuse, attach a detector's decoder, and give the outputs the formats that were asked for.
   graph = passes.run(fuse_pass, fuse, std::move(graph));
+  graph = finish_task(std::move(graph), inputs.task, registry, quantized.accuracy);
   graph = format_outputs(std::move(graph), options, registry);
   graph = withdraw_false_exactness(std::move(graph), registry, feedback.warn);
   if (options.require_exact) check_exact(graph, options.model);
@@ -86,6 +87,7 @@ Artifact compile(const CompileOptions& options, const Registry& registry,
   std::vector<std::string> warnings;
   Artifact artifact = schedule(std::move(graph), registry, inputs.target, &warnings);
   artifact.accuracy = std::move(quantized.accuracy);
+  inputs.task.notes.write(artifact.metadata);
 
   for (const std::string& warning : warnings) feedback.warn(warning);
   if (artifact.accuracy && artifact.accuracy->verdict != Accuracy::Verdict::good)

@@ -14,10 +14,10 @@ namespace {
 constexpr std::string_view layer_prefix = "layer-";
 
 // Whether the value is a path, which is relative to the config file. A target may be either a file
-// or the name of a built-in target.
+// or the name of a built-in target, and a detector a file or a family.
 bool holds_path(const OptionSpec& spec, const Setting& setting) {
   const std::string extension = extension_of(setting.value);
-  return spec.has(OptionSpec::is_path) ||
+  return spec.has(OptionSpec::is_path) || (setting.key == "detector" && !extension.empty()) ||
          (setting.key == "target" && (extension == ".yaml" || extension == ".yml"));
 }
 

@@ -130,6 +130,8 @@ OpenedModel edit_and_resolve(Graph graph, const CompileOptions& options, const R
   std::vector<std::string> problems;
   graph = cut_graph(std::move(graph), options, problems);
   graph = fix_inputs(std::move(graph), options, problems);
+  Task task;
+  graph = find_detector(std::move(graph), options, registry, task, problems);
   graph = import_encodings(std::move(graph));
   const bool came_quantized = is_pinned(graph);
   graph = attach_states(std::move(graph), options, problems);
@@ -142,6 +144,11 @@ OpenedModel edit_and_resolve(Graph graph, const CompileOptions& options, const R
   Graph imported = options.dump_graphs.empty() ? Graph() : graph;
   OpenedModel model{try_resolve(std::move(graph), registry, options.model, options.disabled_passes),
                     came_quantized, std::move(imported)};
+  model.task = std::move(task);
+  if (model.problems.empty()) {
+    collect(problems,
+            "--argmax: ", [&] { pick_best_classes(model.graph, options, registry, model.task); });
+  }
   model.problems.insert(model.problems.begin(), problems.begin(), problems.end());
   return model;
 }
@@ -206,7 +213,12 @@ CompileInputs prepare_inputs(const CompileOptions& options, const Registry& regi
       ((options.precision && !options.mixed) || prepared.samples.count == 0))
     feedback.warn("--max-slowdown has an effect only with --calib, and --precision auto or mixed");
 
+  if (model->task.detector) {
+    for (const std::string& doubt : model->task.detector->doubts) feedback.warn(doubt);
+  }
+
   prepared.graph = std::move(model->graph);
+  prepared.task = std::move(model->task);
   if (precision)
     prepared.quantization =
         quantize_options(*precision, options, registry, prepared.target, feedback);

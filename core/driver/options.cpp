@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/driver/option_values.hpp"
+#include "core/importer/detector/description.hpp"
 #include "core/io/preprocessing_names.hpp"
 
 namespace lamina::core {
@@ -210,6 +211,19 @@ const std::vector<OptionSpec>& option_specs() {
        [](O o, S s) { o.disabled_passes.names.insert(s.value); }},
       {"dump-graphs", "DIR", is_path, "Write the graph after each pass into this folder, as text",
        [](O o, S s) { o.dump_graphs = s.value; }},
+      {"detector", "FAMILY|FILE.yaml", 0,
+       "Decode boxes: yolov3, yolov5, yolov8, yolox, nanodet, ssd, retinanet, or a description",
+       [](O o, S s) { o.detector.name = trimmed(s.value); }},
+      {"score-threshold", "S", 0, "A detection's score must be above this (0.3)",
+       [](O o, S s) { o.detector.score_threshold = parse_number(s.value, 0, 1); }},
+      {"iou-threshold", "T", 0, "Drop a box that overlaps a better one of its class more (0.6)",
+       [](O o, S s) { o.detector.iou_threshold = parse_number(s.value, 0, 1); }},
+      {"max-detections", "N", 0, "Keep at most this many (100)",
+       [](O o, S s) {
+         o.detector.max_detections = parse_number(s.value, 1, detector::most_detections);
+       }},
+      {"argmax", "", 0, "Make the first output its best class, for each pixel of a segmenter",
+       [](O o, S s) { o.argmax = parse_switch(s.value); }},
 
       {"target", "NAME|FILE.yaml", 0, "The device to plan for (host)",
        [](O o, S s) { o.target = s.value; }},

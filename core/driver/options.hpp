@@ -32,6 +32,13 @@ struct InputOptions {
   std::vector<float> frame_mean, frame_scale;
 };
 
+struct DetectorOptions {
+  std::string name;  // A family, or the path of a description. Empty if nothing is to be decoded.
+  // These replace what the description says.
+  std::optional<float> score_threshold, iou_threshold;
+  std::optional<int64_t> max_detections;
+};
+
 struct CompileOptions {
   // The model's path, or only its name in messages if `model_bytes` holds the model.
   std::string model;
@@ -47,6 +54,8 @@ struct CompileOptions {
   OutputFormat all_outputs;
   // These are complete too. The key is an output's name, or its number as in "#0".
   std::map<std::string, OutputFormat> named_outputs;
+  DetectorOptions detector;
+  bool argmax = false;
 
   // Empty for auto: with samples, each layer gets the precision that it needs, and without them the
   // model keeps the precision that it has.

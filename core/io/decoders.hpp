@@ -14,8 +14,9 @@ namespace lamina::core {
 
 struct EncodedImage {
   std::string_view bytes;
-  int64_t page = 0;          // One of tiff_pages().
-  bool header_only = false;  // If set, only the header is checked, and the result is empty.
+  int64_t page = 0;            // One of tiff_pages().
+  bool header_only = false;    // If set, only the header is checked, and the result is empty.
+  bool keeps_indices = false;  // If set, a PNG's palette is not applied, nor are few bits scaled.
 };
 
 // These give the pixels as they are stored, except that a TIFF is turned upright.

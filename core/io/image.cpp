@@ -126,6 +126,13 @@ Image read_image(const ImageFile& file, int64_t place) {
   });
 }
 
+Image read_indices(const ImageFile& file) {
+  const int64_t page = find_images(file)[0];
+  return naming_image_file(file, [&](std::string_view bytes) {
+    return decode({.bytes = bytes, .page = page, .keeps_indices = true});
+  });
+}
+
 Image to_grey(const Image& image) {
   if (image.channels == 1) return image;
   Image grey = Image::zeros(image.height, image.width, 1, image.dtype);

@@ -64,6 +64,10 @@ std::vector<int64_t> find_images(const ImageFile& file);
 // channels. `place` is one of the offsets from find_images().
 Image read_image(const ImageFile& file, int64_t place);
 
+// Reads a mask. As read_image(), except that a PNG's pixels stay the numbers that it stores, such
+// as the indices into its palette.
+Image read_indices(const ImageFile& file);
+
 Image to_grey(const Image& image);
 
 // Brings an image to that size by stretching, cropping or letterboxing it, as `how` says. The

@@ -396,6 +396,14 @@ std::string SampleSet::image_name(int64_t image) const {
   return feeds_.empty() ? "no input" : feeds_[0].item_name(image);
 }
 
+std::optional<Image> SampleSet::picture(int64_t image) const {
+  const Feed& feed = feeds_.at(0);
+  const Entry& entry = feed.entry_of(image);
+  if (entry.images.empty()) return {};
+  return read_image({entry.file.path, feed.read_whole(entry).data},
+                    entry.images[image - entry.first_item]);
+}
+
 std::optional<int64_t> SampleSet::label(int64_t image) const {
   return feeds_.empty() ? std::nullopt : feeds_[0].entry_of(image).file.label;
 }

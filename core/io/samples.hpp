@@ -77,6 +77,11 @@ class SampleSet {
   // repeated padding() times to fill it.
   int64_t batch() const { return feeds_.empty() ? 1 : feeds_[0].batch; }
   int64_t padding() const;
+  int64_t images() const { return size_ * batch() - padding(); }
+  // An image of the first input as its file shows it, or nothing if it comes from a tensor; and as
+  // the input's values.
+  std::optional<Image> picture(int64_t image) const;
+  Array image_values(int64_t image) const { return feeds_.at(0).read_item(image); }
   // The name and the label of one image of the first input. Images are counted across samples.
   std::string image_name(int64_t image) const;
   std::optional<int64_t> label(int64_t image) const;

@@ -21,9 +21,14 @@ GENERATORS = [
     "core/io/test_tensor_files.py",
     "core/driver/test_options.py",
     "core/tools/tidl/test_tidl.py",
+    "core/tools/tidl/test_tidl_detectors.py",
+    "core/importer/test_detector_files.py",
+    "core/tools/measure/test_detections.py",
 ]
 FUZZER_OF = {".npy": "tensor", ".npz": "tensor", ".pb": "tensor", ".txt": "tidl"}
 FUZZER_OF |= dict.fromkeys(".jpg .jpeg .mjpg .png .webp .tif .bmp .pbm .pgm .ppm".split(), "image")
+# Descriptions of detectors and label files share their extensions with other formats.
+DETECTION_SEEDS = ["meta.prototxt", "heads.yaml", "labels/*/*.txt", "names.*", "instances*.json"]
 LARGEST_SEED = 12_000
 CASES_PER_OPERATOR = 1
 
@@ -54,6 +59,8 @@ def write_node_tests(cases: Path, folder: Path) -> None:
 def harvest(folder: Path, corpus: Path) -> None:
     for path in [*folder.rglob("*"), *SOURCE.glob("core/target/*.yaml")]:
         name = FUZZER_OF.get(path.suffix.lower(), path.suffix[1:])
+        if any(map(path.match, DETECTION_SEEDS)):
+            name = "detection"
         if not (SOURCE / f"tests/fuzz/{name}_fuzzer.cpp").exists() or not path.is_file():
             continue
         seed, net = path.read_bytes(), path.with_suffix(".prototxt")

@@ -16,7 +16,8 @@ void do_eval(const CLI::App& command) {
   if (command.count("--label-offset") > 0) {
     options.label_offset = integer_of(command, "--label-offset", 0, -1'000'000, 1'000'000);
   }
-  if (command.count("--labels") > 0) options.labels = read_labels(value_of(command, "--labels"));
+  options.labels_path = value_of(command, "--labels");
+  options.class_names = value_of(command, "--class-names");
 
   const Registry registry = load_plugins(command);
   const auto open = [&](const char* name) {
@@ -41,19 +42,23 @@ void do_eval(const CLI::App& command) {
 
 void add_eval_command(CLI::App& program) {
   CLI::App* command = program.add_subcommand(
-      "eval", "Measure top-1 and top-5, or the agreement with another artifact");
+      "eval", "Measure top-1, mAP or mIoU, or the agreement with another artifact");
   command->footer(
       "Example:\n"
       "  lamina eval net.lam --data validation/\n"
+      "  lamina eval detector.lam --data coco/images/val\n"
       "  lamina eval net.lam --data photos/ --against f32.lam");
   command->add_option("ARTIFACT", "A .lam file")->required();
   command
       ->add_option("--data",
-                   "A folder for each class, a list of \"file label\", or unlabelled samples")
+                   "A folder for each class, a list of \"file label\", images, or other samples")
       ->option_text("[NAME=]PATH")
       ->take_all();
-  command->add_option("--labels", "The samples' classes: a tensor file, or text with one a line")
-      ->option_text("FILE");
+  command
+      ->add_option("--labels",
+                   "A file of classes, a COCO file, or a folder of YOLO's labels or of masks")
+      ->option_text("PATH");
+  command->add_option("--class-names", "As for run")->option_text("FILE");
   command->add_option("--label-offset", "Add this to each label: 1 where class 0 is the background")
       ->option_text("N");
   command->add_option("--against", "Also compare with this artifact, which needs no labels")

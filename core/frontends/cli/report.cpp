@@ -22,9 +22,9 @@ void do_report(const CLI::App& command) {
   if (command.count("--against") > 0)
     against = open_artifact(value_of(command, "--against"), registry);
 
-  const Report report = gather_report(artifact, against ? &*against : nullptr,
-                                      Source::parse(command["--input"]->results()), registry,
-                                      thread_count(command), console_feedback());
+  const Report report = gather_report(
+      artifact, against ? &*against : nullptr, Source::parse(command["--input"]->results()),
+      registry, thread_count(command), console_feedback(), value_of(command, "--class-names"));
   write_file(out, report_file, report_page(report, file_name_of(path)));
 
   const std::vector<Advice> advice = advise(report);
@@ -56,6 +56,7 @@ void add_report_command(CLI::App& program) {
       ->option_text("[NAME=]PATH ...")
       ->take_all()
       ->allow_extra_args();
+  command->add_option("--class-names", "As for run")->option_text("FILE");
   command->callback([command] { do_report(*command); });
 }
 

@@ -199,6 +199,7 @@ void run_infer(const CLI::App& command) {
     if (translation.converts_data && command.count("--emit-config") > 0)
       save_frames(translation.inputs, translation.data, command);
 
+    Viewer viewer(runner.model().artifact(), samples, {translation.picture_folder, "", true});
     std::optional<tidl::OutData> out;
     if (!translation.out_file.empty()) out.emplace(translation.out_file);
     std::vector<TraceWriter> traces;
@@ -207,13 +208,13 @@ void run_infer(const CLI::App& command) {
     std::vector<OutputStatistics> statistics = output_statistics(graph);
     const auto take = [&](const SampleResult& result) {
       for (TraceWriter& trace : traces) trace.add(result.trace);
-      for (size_t i = 0; i < result.outputs.size(); ++i) {
-        statistics[i].add(result.outputs[i]);
+      const std::vector<Array> outputs = viewer.add(result.outputs);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        statistics[i].add(outputs[i]);
         if (!out) continue;
         const Tensor& tensor = graph[graph.outputs[i].tensor];
-        out->add(translation.writes_real_values
-                     ? real_values(tensor, result.outputs[i]).cast(DType::f32)
-                     : result.outputs[i],
+        out->add(translation.writes_real_values ? real_values(tensor, outputs[i]).cast(DType::f32)
+                                                : outputs[i],
                  tensor);
       }
     };
@@ -222,13 +223,20 @@ void run_infer(const CLI::App& command) {
     for (TraceWriter& trace : traces) trace.commit();
     if (translation.traces_integers && !translation.traces_floats) remove_trace("trace/floats");
     json["outputs"] = to_json(statistics);
-    if (!wants_json(command)) print_outputs(samples, statistics);
-    if (translation.classifies && (samples.label(0) || !frames.labels.empty())) {
+    add_json(viewer, json);
+    if (!wants_json(command)) {
+      viewer.listed().empty() ? print_outputs(samples, statistics) : print_detections(viewer);
+      print_pictures(viewer);
+    }
+    if ((translation.classifies && (samples.label(0) || !frames.labels.empty())) ||
+        (translation.segments && !frames.masks.empty())) {
       std::vector<int64_t> labels = frames.labels;
       if (translation.data.count > 0)
         labels.resize(std::min<int64_t>(std::ssize(labels), samples.size() * samples.batch()));
-      const Evaluation accuracy =
-          evaluate(runner, {.data = frames.sources, .count = samples.size(), .labels = labels});
+      const Evaluation accuracy = evaluate(runner, {.data = frames.sources,
+                                                    .count = samples.size(),
+                                                    .labels = labels,
+                                                    .masks = frames.masks});
       json["accuracy"] = to_json(accuracy);
       if (!wants_json(command)) print_evaluation(accuracy);
     }

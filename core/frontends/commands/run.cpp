@@ -28,8 +28,14 @@ void do_run(const CLI::App& command) {
                     console_feedback());
   samples.hold_to_ranges(graph);
   const bool raw = command.count("--raw") > 0;
+  if (raw && command.count("--draw") > 0)
+    throw UsageError("--draw needs real values: leave out --raw");
   if (raw) warn_of_missing_integers(runner.model());
 
+  Viewer viewer(runner.model().artifact(), samples,
+                {value_of(command, "--draw"), value_of(command, "--class-names"),
+                 wants_json(command) || command.count("--out") == 0},
+                console_feedback());
   std::optional<ResultFolder> out;
   if (command.count("--out") > 0) out = open_output_folder(value_of(command, "--out"), graph);
   std::optional<TraceWriter> trace;
@@ -39,24 +45,31 @@ void do_run(const CLI::App& command) {
 
   const auto take = [&](const SampleResult& result) {
     if (trace) trace->add(result.trace);
-    for (size_t i = 0; out && i < result.outputs.size(); ++i) out->add(result.outputs[i]);
-    for (size_t i = 0; i < statistics.size(); ++i) statistics[i].add(result.outputs[i]);
+    const std::vector<Array> outputs = viewer.add(result.outputs);
+    for (size_t i = 0; out && i < outputs.size(); ++i) out->add(outputs[i]);
+    for (size_t i = 0; i < statistics.size(); ++i) statistics[i].add(outputs[i]);
   };
   run_samples(runner, samples, raw, trace.has_value(), take, console_feedback());
   if (trace) trace->commit();
   if (out) out->commit();
 
   if (wants_json(command)) {
-    print_json(Json{{"samples", samples.size()}, {"outputs", to_json(statistics)}});
-  } else if (out) {
+    Json json{{"samples", samples.size()}, {"outputs", to_json(statistics)}};
+    add_json(viewer, json);
+    return print_json(json);
+  }
+  if (out) {
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       const ResultFolder::File& file = out->files()[i];
       print("wrote {}: {}, {} {}", out->path_of(file.name), in_quotes(graph.outputs[i].name),
             file.dtype, file.shape.joined());
     }
-  } else {
+  } else if (viewer.listed().empty()) {
     print_outputs(samples, statistics);
+  } else {
+    print_detections(viewer);
   }
+  print_pictures(viewer);
 }
 
 }  // namespace
@@ -66,6 +79,7 @@ void add_run_command(CLI::App& program) {
   command->footer(
       "Example:\n"
       "  lamina run net.lam -i cat.jpg\n"
+      "  lamina run detector.lam -i street.jpg --draw out/ --class-names coco.names\n"
       "  lamina run net.lam -i left=l.npy right=r.npy -o out --executor reference");
   command->add_option("ARTIFACT", "A .lam file")->required();
   command->add_option("-i,--input", "Images, tensor files, folders or list files")
@@ -74,6 +88,10 @@ void add_run_command(CLI::App& program) {
       ->allow_extra_args();
   command->add_option("-o,--out", "Write output_0.npy, output_1.npy, ... instead of a summary")
       ->option_text("DIR");
+  command->add_option("--draw", "Write each picture there, with its boxes or its classes")
+      ->option_text("DIR");
+  command->add_option("--class-names", "A file with a class's name on each line")
+      ->option_text("FILE");
   command->add_option("--executor", "Tuned kernels (default), plain ones, or the simulated target")
       ->option_text("host|reference|sim");
   command->add_flag("--raw")->description("Give the stored integers, not real values");

@@ -104,6 +104,44 @@ void print_precisions(const std::vector<Inspection::LayerRow>& layers) {
 
 std::string percent(double share) { return fixed(100 * share, 2) + "%"; }
 
+std::string title_of(const Evaluation::Figure& figure) {
+  static const std::map<std::string_view, const char*> titles{
+      {"map", "mAP"},     {"map50", "mAP50"},
+      {"map75", "mAP75"}, {"ap", "AP"},
+      {"ap50", "AP50"},   {"miou", "mIoU"},
+      {"iou", "IoU"},     {"pixel_accuracy", "pixel accuracy"}};
+  return titles.at(figure.name);
+}
+
+std::string figures_text(const std::vector<Evaluation::Figure>& figures) {
+  std::vector<std::string> parts;
+  for (const Evaluation::Figure& figure : figures)
+    parts.push_back(title_of(figure) + " " + percent(figure.value));
+  return joined(parts);
+}
+
+// Prints what labels say of a detector or a segmenter.
+void print_figures(const Evaluation& result, const std::string& other) {
+  Row headings{">class", "name", result.score_threshold ? ">boxes" : ">pixels"};
+  std::vector<Row> rows;
+  for (const Evaluation::OfClass& each : result.by_class) {
+    rows.push_back({fmt::format("{}", each.label), each.name, fmt::format("{}", each.count)});
+    for (const Evaluation::Figure& figure : each.figures) {
+      if (rows.size() == 1) headings.push_back(">" + title_of(figure));
+      rows.back().push_back(percent(figure.value));
+    }
+  }
+  print_table(headings, rows);
+  print("\n{} on {}", figures_text(result.figures), counted(result.samples, "image"));
+  if (!result.other_figures.empty()) print("{}: {}", other, figures_text(result.other_figures));
+  if (result.score_threshold > 0.05F) {
+    print(
+        "only scores above {:g} count; to compare with published figures, compile with "
+        "--score-threshold 0.01",
+        *result.score_threshold);
+  }
+}
+
 }  // namespace
 
 void print_memory(const std::vector<MemoryUse>& memory) {
@@ -122,6 +160,7 @@ void print_summary(const Inspection& inspection) {
   print_exactness(inspection.inexact_layers());
   for (const std::string& file : inspection.python_files())
     print("needs Python: {}", in_quotes(file));
+  if (!inspection.detector.empty()) print("detector: {}", escaped(inspection.detector));
   if (inspection.accuracy) print("accuracy: {}", describe(*inspection.accuracy));
 }
 
@@ -145,12 +184,15 @@ void print_evaluation(const Evaluation& result, const std::string& other) {
     }
   }
   if (!classes.empty()) print("classes: {}", joined(classes));
+  if (!result.figures.empty()) print_figures(result, other);
   if (result.top1) {
     print("{}top-1 {}, top-5 {} of {}", result.is_labelled ? "" : "agreement with " + other + ": ",
           percent(*result.top1), percent(*result.top5), counted(result.samples, "sample"));
-  } else {
+  } else if (!other.empty()) {
     print("compared with {} on {}{}", other, counted(result.samples, "sample"),
-          result.agreement ? ": " + percent(*result.agreement) + " of the pixels agree" : "");
+          result.agreement ? fmt::format(": {} of the {} agree", percent(*result.agreement),
+                                         result.score_threshold ? "boxes" : "pixels")
+                           : "");
   }
   if (result.other_top1) {
     print("{}: top-1 {}; the two agree on {}", other, percent(*result.other_top1),
@@ -159,6 +201,25 @@ void print_evaluation(const Evaluation& result, const std::string& other) {
   for (const Evaluation::Closeness& output : result.outputs) {
     print("output {}: SNR {} dB", in_quotes(output.name), fixed(output.snr_db, 1));
   }
+}
+
+void print_detections(const Viewer& viewer) {
+  std::vector<Row> rows;
+  for (const Viewer::Listed& each : viewer.listed()) {
+    if (each.detections.empty()) rows.push_back({each.image, "nothing"});
+    for (const auto& [box, score, label] : each.detections) {
+      rows.push_back({each.image, name_of_class(viewer.names(), label), fixed(score, 3)});
+      for (const float side : box) rows.back().push_back(fixed(side, 1));
+    }
+  }
+  print_table({"image", "class", ">score", ">left", ">top", ">right", ">bottom"}, rows);
+}
+
+void print_pictures(const Viewer& viewer) {
+  const std::vector<std::string>& paths = viewer.pictures();
+  if (paths.empty()) return;
+  print("drew {}{}", escaped(paths[0]),
+        paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "");
 }
 
 void print_outputs(const SampleSet& samples, const std::vector<OutputStatistics>& outputs) {

@@ -4,6 +4,7 @@
 #include "core/tools/measure/evaluate.hpp"
 #include "core/tools/measure/inspect.hpp"
 #include "core/tools/measure/output_statistics.hpp"
+#include "core/tools/measure/viewer.hpp"
 
 namespace lamina::cli {
 
@@ -20,5 +21,9 @@ void print_evaluation(const core::Evaluation& result, const std::string& other =
 // Prints each output's shape and range, and for a classifier each sample's best five classes.
 void print_outputs(const core::SampleSet& samples,
                    const std::vector<core::OutputStatistics>& outputs);
+// Lists each image's detections. The viewer must have kept them.
+void print_detections(const core::Viewer& viewer);
+// Says which pictures were drawn, if any.
+void print_pictures(const core::Viewer& viewer);
 
 }  // namespace lamina::cli

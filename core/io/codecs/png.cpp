@@ -35,7 +35,7 @@ class PngReader {
 
     int passes = 1;
     call([&] {
-      png_set_expand(png_);
+      file.keeps_indices ? png_set_packing(png_) : png_set_expand(png_);
       png_set_strip_alpha(png_);
       png_set_swap(png_);
       passes = png_set_interlace_handling(png_);

@@ -136,7 +136,7 @@ std::vector<Report::Block> memory_map(const Model& model) {
 
 Report gather_report(const Artifact& artifact, const Artifact* against,
                      const std::vector<Source>& inputs, const Registry& registry, int threads,
-                     const Feedback& feedback) {
+                     const Feedback& feedback, const std::string& class_names) {
   Runner runner(artifact, registry, ExecutorKind::host, threads);
   Report report{.layers = list_layers(artifact, registry),
                 .blocks = memory_map(runner.model()),
@@ -151,6 +151,8 @@ Report gather_report(const Artifact& artifact, const Artifact* against,
   std::optional<Runner> other;
   if (against != nullptr) {
     other.emplace(*against, registry, ExecutorKind::host, threads);
+    if (report.has_real_inputs)
+      report.pictures = find_differing_pictures(runner, *other, sources, class_names, feedback);
     add_errors(report, artifact.graph, diff_artifacts(*other, runner, sources, true, feedback));
   }
   std::vector<Report::Layer*> compared, alone;

@@ -7,6 +7,7 @@
 
 #include "core/base/output_file.hpp"
 #include "core/tools/diagnose/diff.hpp"
+#include "core/tools/diagnose/differing_pictures.hpp"
 #include "core/tools/diagnose/simulation.hpp"
 #include "core/tools/measure/inspect.hpp"
 
@@ -45,12 +46,14 @@ struct Report {
   int threads = 1;
   bool is_compared = false, has_real_inputs = false;
   bool has_decisions = false;  // As in Diff.
+  std::vector<DifferingPicture> pictures;
 };
 
 // Measures and simulates the artifact, and compares it with `against` unless that is null.
+// `class_names` is a file that names the classes in the pictures, and may be empty.
 Report gather_report(const Artifact& artifact, const Artifact* against,
                      const std::vector<Source>& inputs, const Registry& registry, int threads,
-                     const Feedback& feedback = {});
+                     const Feedback& feedback = {}, const std::string& class_names = "");
 
 struct Advice {
   std::string text;

@@ -1,4 +1,6 @@
 // The page is page/report.html with the report as JSON in it. Its script sets names only as text.
+#include <yaml-cpp/binary.h>
+
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -83,6 +85,17 @@ Json lanes_json(const Target& target) {
   return names;
 }
 
+Json picture_json(const DifferingPicture& picture) {
+  const auto side = [](const DifferingPicture::Side& own) {
+    const auto* bytes = reinterpret_cast<const unsigned char*>(own.jpeg.data());
+    return Json{{"jpeg", YAML::EncodeBase64(bytes, own.jpeg.size())}, {"caption", own.caption}};
+  };
+  return Json{{"image", picture.image},
+              {"difference", picture.difference},
+              {"ours", side(picture.ours)},
+              {"theirs", side(picture.theirs)}};
+}
+
 // Escapes every "<", so that no name can end the script element, and removes the indentation.
 std::string for_script(const std::string& json) {
   std::string safe;
@@ -112,6 +125,7 @@ std::string report_page(const Report& report, const std::string& title) {
                          {"advice", to_json(advise(report))},
                          {"layers", json_array(report.layers, page_row_json)},
                          {"outputs", json_array(report.outputs, output_json)},
+                         {"pictures", json_array(report.pictures, picture_json)},
                          {"memories", to_json(simulation.memory)},
                          {"blocks", json_array(report.blocks, block_json)},
                          {"lanes", lanes_json(simulation.target)},

@@ -4,8 +4,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/base/paths.hpp"
 #include "core/base/words.hpp"
 #include "core/io/tensors.hpp"
+#include "core/tools/measure/box_labels.hpp"
+#include "core/tools/measure/image_scorer.hpp"
 #include "core/tools/measure/scores.hpp"
 
 namespace lamina::core {
@@ -13,10 +16,9 @@ namespace {
 
 using Scores = std::vector<std::vector<double>>;  // The real values of each output, whole.
 
-Scores run_one(Runner& runner, const SampleSet& samples, int64_t sample) {
-  const Graph& graph = runner.graph();
+Scores scores_of(const Graph& graph, const std::vector<Array>& outputs) {
   Scores scores;
-  for (const Array& output : runner.run(samples, sample)) {
+  for (const Array& output : outputs) {
     const Tensor& tensor = graph[graph.outputs[scores.size()].tensor];
     scores.push_back(dequantized(output, tensor.quantization).to_vector<double>());
     scores.back().resize(tensor.shape.product());
@@ -65,7 +67,8 @@ std::vector<int64_t> gather_labels(const SampleSet& samples, const Head& head, i
   if (!head.classifies) {
     check(options.against != nullptr && labels.empty(),
           "{} is no list of class scores, so it has no top-1\ncompare it with --against F32.lam "
-          "and no labels, or compile with --output for the scores to come first",
+          "and no labels, or compile with --output for the scores to come first\na detector needs "
+          "--detector when it is compiled, and a segmenter needs masks",
           head.description);
     return {};
   }
@@ -145,6 +148,13 @@ class ShiftEvidence {
   int64_t hits_[3] = {};  // The right answers with the labels shifted by -1, 0 and 1.
 };
 
+bool has_same_outputs(const Graph& graph, const Graph& other) {
+  return std::equal(graph.outputs.begin(), graph.outputs.end(), other.outputs.begin(),
+                    other.outputs.end(), [&](const Output& a, const Output& b) {
+                      return graph[a.tensor].shape == other[b.tensor].shape;
+                    });
+}
+
 void check_comparable(const Graph& graph, const Graph& other) {
   check(graph.outputs.size() == other.outputs.size(), "the two artifacts have {} and {} outputs",
         graph.outputs.size(), other.outputs.size());
@@ -168,21 +178,93 @@ struct Energy {
   double snr_db() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
 };
 
-}  // namespace
+void add_energies(const Scores& expected, const Scores& actual, std::vector<Energy>& energies) {
+  for (size_t i = 0; i < energies.size(); ++i) energies[i].add(expected[i], actual[i]);
+}
 
-Evaluation evaluate(Runner& runner, const EvalOptions& options, const Feedback& feedback) {
-  const Head head(runner.graph());
-  SampleSet samples(input_specs(runner.graph()), options.data, feedback);
-  samples.hold_to_ranges(runner.graph());
-  std::optional<SampleSet> other_samples;
-  if (options.against != nullptr) {
-    check_comparable(runner.graph(), options.against->graph());
-    other_samples.emplace(input_specs(options.against->graph()), options.data);
-    check(other_samples->size() == samples.size(),
-          "the data make {} samples for one artifact and {} for the other", samples.size(),
-          other_samples->size());
+std::vector<Evaluation::Closeness> closeness_of(const Graph& graph,
+                                                const std::vector<Energy>& energies) {
+  std::vector<Evaluation::Closeness> all;
+  for (const Energy& energy : energies)
+    all.push_back({graph.outputs[all.size()].name, energy.snr_db()});
+  return all;
+}
+
+// The data as each of the two artifacts gets them.
+struct Trial {
+  Trial(Runner& own, const EvalOptions& given, const Feedback& listener)
+      : runner(own),
+        options(given),
+        feedback(listener),
+        samples(input_specs(own.graph()), given.data, listener) {
+    samples.hold_to_ranges(runner.graph());
+    if (options.against != nullptr) {
+      other_samples.emplace(input_specs(options.against->graph()), options.data);
+      check(other_samples->size() == samples.size(),
+            "the data make {} samples for one artifact and {} for the other", samples.size(),
+            other_samples->size());
+    }
+    if (options.count > 0) samples.keep_first(options.count);
   }
-  if (options.count > 0) samples.keep_first(options.count);
+
+  Runner& runner;
+  const EvalOptions& options;
+  const Feedback& feedback;
+  SampleSet samples;
+  std::optional<SampleSet> other_samples;
+};
+
+// Judges a detector or a segmenter, by labels if `scorer` is not null. Findings are compared in the
+// images' own pixels, so the other artifact may have another size.
+Evaluation evaluate_findings(const Trial& trial, const FindingReader& reader, ImageScorer* scorer) {
+  const auto& [runner, options, feedback, samples, other_samples] = trial;
+  check(
+      scorer != nullptr || other_samples,
+      "{} has no labels: give YOLO's labels/ folder beside images/, or --labels with such a folder "
+      "or a COCO file, or compare with --against F32.lam",
+      samples.name(0));
+  std::optional<FindingReader> other;
+  if (other_samples) {
+    other.emplace(options.against->model().artifact());
+    check(reader.detects() ? other->detects() : other->segments(), "the other artifact is no {}",
+          reader.detects() ? "detector: compile it with --detector too" : "segmenter");
+  }
+  const Graph& graph = runner.graph();
+  const bool has_snr = other && reader.holds_scores() && other->holds_scores() &&
+                       has_same_outputs(graph, options.against->graph());
+  std::vector<Energy> energies(has_snr ? graph.outputs.size() : 0);
+  Agreement agreement;
+  for (int64_t sample = 0, image = 0; sample < samples.size(); ++sample) {
+    const std::vector<Array> ours = runner.run(samples, sample);
+    const std::vector<Array> theirs = other ? options.against->run(*other_samples, sample) : ours;
+    if (has_snr)
+      add_energies(scores_of(options.against->graph(), theirs), scores_of(graph, ours), energies);
+    for (int64_t in_batch = 0; in_batch < samples.batch() && image < samples.images(); ++in_batch) {
+      const FileSize size = FileSize::of(samples.picture(image));
+      const Findings found = reader.read(ours[0], in_batch, size);
+      const Findings other_found = other ? other->read(theirs[0], in_batch, size) : Findings{};
+      check(!other || (found.height == other_found.height && found.width == other_found.width),
+            "{} is a tensor, which the two artifacts take for images of different sizes",
+            samples.image_name(image));
+      if (scorer != nullptr) scorer->add(image, found, other ? &other_found : nullptr);
+      agreement.add(Agreement::of(found, other_found));
+      ++image;
+    }
+    feedback.progress("evaluating", sample + 1, samples.size());
+  }
+
+  Evaluation result{samples.images(), scorer != nullptr};
+  if (scorer != nullptr) scorer->finish(result);
+  if (other) result.agreement = agreement.share();
+  if (reader.detects()) result.score_threshold = reader.notes().score_threshold;
+  result.outputs = closeness_of(graph, energies);
+  return result;
+}
+
+Evaluation evaluate_rows(const Trial& trial) {
+  const auto& [runner, options, feedback, samples, other_samples] = trial;
+  const Head head(runner.graph());
+  if (other_samples) check_comparable(runner.graph(), options.against->graph());
   const int64_t rows =
       samples.size() * head.rows - (head.rows == samples.batch() ? samples.padding() : 0);
   const std::vector<int64_t> labels = gather_labels(samples, head, rows, options);
@@ -191,9 +273,11 @@ Evaluation evaluate(Runner& runner, const EvalOptions& options, const Feedback& 
   double top1 = 0, top5 = 0, agreed = 0, other_top1 = 0;
   std::vector<Energy> energies(other_samples ? runner.graph().outputs.size() : 0);
   for (int64_t sample = 0; sample < samples.size(); ++sample) {
-    const Scores ours = run_one(runner, samples, sample);
-    const Scores theirs = other_samples ? run_one(*options.against, *other_samples, sample) : ours;
-    for (size_t i = 0; i < energies.size(); ++i) energies[i].add(theirs[i], ours[i]);
+    const Scores ours = scores_of(runner.graph(), runner.run(samples, sample));
+    const Scores theirs = other_samples ? scores_of(options.against->graph(),
+                                                    options.against->run(*other_samples, sample))
+                                        : ours;
+    add_energies(theirs, ours, energies);
     for (int64_t row = 0; head.classifies && row < head.rows && sample * head.rows + row < rows;
          ++row) {
       const std::vector<int64_t> best = head.best(ours, row);
@@ -228,8 +312,52 @@ Evaluation evaluate(Runner& runner, const EvalOptions& options, const Feedback& 
     if (other_samples) result.agreement = agreed / total;
   }
   if (other_samples && result.is_labelled) result.other_top1 = other_top1 / total;
-  for (size_t i = 0; i < energies.size(); ++i) {
-    result.outputs.push_back({runner.graph().outputs[i].name, energies[i].snr_db()});
+  result.outputs = closeness_of(runner.graph(), energies);
+  return result;
+}
+
+// A COCO file among the data holds the labels. If it stands alone, it also leads to the images.
+void take_coco_file(EvalOptions& options) {
+  const auto file = std::find_if(
+      options.data.begin(), options.data.end(),
+      [](const Source& source) { return !source.values && extension_of(source.path) == ".json"; });
+  if (file == options.data.end()) return;
+  check(options.labels_path.empty(), "{} and {} both hold labels: give one", file->path,
+        options.labels_path);
+  options.labels_path = file->path;
+  if (options.data.size() == 1) {
+    file->path = find_coco_images(options.labels_path);
+  } else {
+    options.data.erase(file);
+  }
+}
+
+}  // namespace
+
+Evaluation evaluate(Runner& runner, EvalOptions options, const Feedback& feedback) {
+  const FindingReader reader(runner.model().artifact());
+  const ClassNames names = options.class_names.empty()
+                               ? ClassNames{}
+                               : read_class_names(options.class_names, reader.notes(), feedback);
+  if (reader.detects()) take_coco_file(options);
+  Trial trial(runner, options, feedback);
+  std::unique_ptr<ImageScorer> scorer;
+  if (reader.detects()) {
+    check(options.labels.empty(),
+          "a detector's labels are boxes: give a COCO file, or a folder of YOLO's");
+    scorer = box_scorer(reader, trial.samples, options, feedback);
+  } else if (reader.segments() && options.labels.empty()) {
+    scorer = mask_scorer(reader, trial.samples, options, feedback);
+  }
+  const bool compares_pixels =
+      reader.has_classes() && options.against != nullptr && options.labels.empty();
+  if (!reader.detects() && !scorer && !compares_pixels) {
+    if (!options.labels_path.empty()) options.labels = read_labels(options.labels_path);
+    return evaluate_rows(trial);
+  }
+  Evaluation result = evaluate_findings(trial, reader, scorer.get());
+  for (Evaluation::OfClass& each : result.by_class) {
+    if (names.contains(each.label)) each.name = names.at(each.label);
   }
   return result;
 }
@@ -241,6 +369,18 @@ Json to_json(const Evaluation& evaluation) {
                                     {"other_top1", evaluation.other_top1},
                                     {"agreement", evaluation.agreement}}) {
     if (share) json[name] = *share;
+  }
+  for (const auto& [name, value] : evaluation.figures) json[name] = value;
+  for (const auto& [name, value] : evaluation.other_figures)
+    json[fmt::format("other_{}", name)] = value;
+  if (evaluation.score_threshold) json["score_threshold"] = *evaluation.score_threshold;
+  if (!evaluation.by_class.empty()) {
+    json["by_class"] = json_array(evaluation.by_class, [](const Evaluation::OfClass& each) {
+      Json entry{{"class", each.label}, {"count", each.count}};
+      if (!each.name.empty()) entry["name"] = each.name;
+      for (const auto& [name, value] : each.figures) entry[name] = value;
+      return entry;
+    });
   }
   if (!evaluation.classes.empty()) {
     json["classes"] = json_array(evaluation.classes, [](const ClassFolders::Class& each) {

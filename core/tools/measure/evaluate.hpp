@@ -15,6 +15,10 @@ struct EvalOptions {
   int64_t count = 0;  // How many samples to use. 0 means all.
   // One label for each row of the data. They replace the labels that the data have.
   std::vector<int64_t> labels;
+  // A file with those labels, a COCO file, or a folder of YOLO's label files or of masks.
+  std::string labels_path;
+  std::vector<std::string> masks;  // A segmenter's labels, if each image's file is known.
+  std::string class_names;         // A file for read_class_names(). May be empty.
   // This is added to each label, as in 1 where class 0 is the background. If it is not given,
   // labels whose numbering is in doubt are refused.
   std::optional<int64_t> label_offset;
@@ -29,6 +33,17 @@ struct Evaluation {
     double snr_db = 0;  // Infinite where the two are equal.
   };
 
+  struct Figure {
+    const char* name;  // As JSON has it.
+    double value;
+  };
+  struct OfClass {
+    int64_t label = 0;
+    std::string name;
+    int64_t count = 0;  // The boxes or pixels that have this label.
+    std::vector<Figure> figures;
+  };
+
   int64_t samples = 0;
   bool is_labelled = false;
   std::vector<ClassFolders::Class> classes;  // The class that each folder was taken for.
@@ -38,9 +53,14 @@ struct Evaluation {
   // These need another artifact.
   std::optional<double> agreement, other_top1;
   std::vector<Closeness> outputs;
+
+  // For a detector or a segmenter with labels: mAP or mIoU, and their relatives.
+  std::vector<Figure> figures, other_figures;
+  std::vector<OfClass> by_class;
+  std::optional<float> score_threshold;  // Set for a detector.
 };
 
-Evaluation evaluate(Runner& runner, const EvalOptions& options, const Feedback& feedback = {});
+Evaluation evaluate(Runner& runner, EvalOptions options, const Feedback& feedback = {});
 
 Json to_json(const Evaluation& evaluation);
 

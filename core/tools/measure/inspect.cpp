@@ -7,6 +7,7 @@
 #include "core/io/accuracy_text.hpp"
 #include "core/io/image_input.hpp"
 #include "core/io/preprocessing_names.hpp"
+#include "core/io/task.hpp"
 #include "core/planning/bound_program.hpp"
 #include "core/runtime/model.hpp"
 
@@ -173,6 +174,7 @@ Inspection inspect(const Artifact& artifact, const Registry& registry) {
   result.memory = artifact.program.plan.memories;
   result.target = artifact.target_name;
   result.accuracy = artifact.accuracy;
+  result.detector = TaskNotes::read(artifact.metadata).detector;
   return result;
 }
 
@@ -188,6 +190,7 @@ Json to_json(const Inspection& inspection) {
               {"bit_exact", inspection.inexact_layers().empty()},
               {"needs_python", inspection.python_files()},
               {"accuracy", inspection.accuracy ? to_json(*inspection.accuracy) : Json()},
+              {"detector", inspection.detector.empty() ? Json() : Json(inspection.detector)},
               {"problems", inspection.problems}};
 }
 

@@ -38,6 +38,7 @@ struct Inspection {
   std::vector<MemoryUse> memory;  // Empty, like the target, for a model that is not compiled.
   std::string target;
   std::optional<Accuracy> accuracy;
+  std::string detector;  // How its heads are decoded, in words. Empty for any other model.
   std::vector<std::string> problems;  // Why it cannot be compiled, or run with these plugins.
 
   std::vector<std::string> inexact_layers() const;

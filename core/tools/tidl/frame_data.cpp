@@ -168,6 +168,8 @@ class FrameOpener {
       });
       const auto label = cells.size() > count ? to_integer(cells[count]) : std::nullopt;
       if (label && first == 0) frames.labels.push_back(*label);
+      if (cells.size() > count && first == 0 && is_image_file(cells[count]))
+        frames.masks.push_back(locate(cells[count], list));
     }
     if (!problems.empty()) throw Problems(list + " cannot be used", problems);
   }

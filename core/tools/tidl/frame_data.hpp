@@ -24,6 +24,7 @@ struct Frames {
   std::vector<Source> sources;
   // One for each line of a list that has labels. If empty, any labels come from the sources.
   std::vector<int64_t> labels;
+  std::vector<std::string> masks;  // One for each line of a list that names a ground-truth image.
 };
 Frames open_frames(const FrameData& data, const std::vector<InputSpec>& inputs);
 

@@ -5,6 +5,7 @@
 #include "core/driver/inputs.hpp"
 #include "core/tools/tidl/frame_data.hpp"
 #include "core/tools/tidl/frames.hpp"
+#include "core/tools/tidl/meta_architecture.hpp"
 #include "core/tools/tidl/outputs.hpp"
 
 namespace lamina::core::tidl {
@@ -196,20 +197,20 @@ class ImportTranslator {
   }
 
   void translate_ends() {
+    const std::string detector = translate_meta_architecture(file_, path_exists(result_.model));
+    if (!detector.empty()) {
+      set("detector", detector);
+      file_.ignore("outDataNamesList", "metaLayersNamesList names the heads");
+      for (const char* key :
+           {"outElementType", "outElementSize", "outTensorScale", "outZeroPoint", "outLayout"})
+        file_.ignore(key, "detections are float32");
+      return;
+    }
     const std::vector<std::string> names = file_.names("outDataNamesList");
     for (const std::string& name : names) set("output", name);
     const size_t count = names.empty() ? graph_.outputs.size() : names.size();
     for (const Setting& setting : translate_outputs(file_, count, is_tflite_)) {
       result_.settings.push_back(setting);
-    }
-    // With the file of metaLayersNamesList, TIDL replaces the model's last layers by a decoder of
-    // its own.
-    file_.ignore("metaArchType", "without metaLayersNamesList, the model's own layers decode");
-    if (!file_.word("metaLayersNamesList").empty()) {
-      file_.refuse("metaLayersNamesList",
-                   "TIDL's decoders are not built in, so the outputs would not be TIDL's "
-                   "detections\nremove the key to get the model's own outputs, and "
-                   "outDataNamesList too if that names the raw heads");
     }
   }
 

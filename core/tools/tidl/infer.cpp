@@ -1,6 +1,7 @@
 #include "core/artifact/artifact.hpp"
 #include "core/base/words.hpp"
 #include "core/driver/option_values.hpp"
+#include "core/tools/measure/findings.hpp"
 #include "core/tools/tidl/frame_data.hpp"
 #include "core/tools/tidl/frames.hpp"
 
@@ -44,6 +45,34 @@ void refuse_the_unsupported(KeyFile& file) {
     file.refuse("inDimsFile", "a net's sizes are fixed when it is imported");
 }
 
+// `net` is absent if the net cannot be read.
+void translate_post_processing(KeyFile& file, const std::optional<FindingReader>& net,
+                               Inference& result) {
+  const int64_t type = file.integer("postProcType", 0, INT32_MAX).value_or(0);
+  result.classifies = type == 1;
+  if (type > 3) {
+    file.refuse("postProcType",
+                fmt::format("{} is not supported: the types are 1 classification, 2 "
+                            "detection and 3 segmentation",
+                            type));
+  } else if (type == 2 && net && !net->detects()) {
+    file.ignore("postProcType",
+                "nothing is drawn, since the net was imported without metaLayersNamesList");
+  } else if (type == 3 && net && !net->segments()) {
+    file.ignore("postProcType", "nothing is drawn, since the first output is no map of the image");
+  } else if (type > 1) {
+    result.segments = type == 3;
+    const std::string out = file.output_path("outData");
+    result.picture_folder = (out.empty() ? "outData" : out) + "_pictures";
+    file.approximate("postProcType", "the pictures go to " + result.picture_folder);
+  }
+  if ((result.classifies || !result.picture_folder.empty()) &&
+      file.integer("postProcDataId", 0, INT32_MAX).value_or(0) != 0) {
+    file.refuse("postProcDataId",
+                "only the first output is used: put this one first in outDataNamesList");
+  }
+}
+
 }  // namespace
 
 Inference translate_inference(const Request& request) {
@@ -53,9 +82,11 @@ Inference translate_inference(const Request& request) {
   result.net_file = file.input_path(file.word("netBinFile"));
   std::vector<InputSpec>& inputs = result.inputs;
   std::vector<DType> raw_types;
+  std::optional<FindingReader> findings;
   try {
     Artifact net = load_artifact(result.net_file);
     inputs = input_specs(net.graph);
+    findings.emplace(net);
     for (const std::string& name : split(net.metadata[raw_types_key], ",")) {
       raw_types.push_back(parse_frame_type(name));
     }
@@ -91,13 +122,7 @@ Inference translate_inference(const Request& request) {
     result.out_file = file.output_path("outData");
     file.approximate("outData", "it gets each frame's outputs, dense and as the net gives them");
   }
-  const int64_t post_processing = file.integer("postProcType", 0, INT32_MAX).value_or(0);
-  result.classifies = post_processing == 1;
-  if (post_processing > 1) file.ignore("postProcType", "nothing is drawn: outData has the outputs");
-  if (result.classifies && file.integer("postProcDataId", 0, INT32_MAX).value_or(0) != 0) {
-    file.refuse("postProcDataId",
-                "only the first output is scored: put this one first in outDataNamesList");
-  }
+  translate_post_processing(file, findings, result);
 
   const int64_t level = file.integer("writeTraceLevel", 0, 3).value_or(0);
   result.traces_integers = file.is_on("enableTrace") || level > 0;

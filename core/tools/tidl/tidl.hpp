@@ -77,7 +77,8 @@ struct Inference : Translation {
   bool writes_real_values = false;
   // The net's inputs, with the preprocessing that this file asks for.
   std::vector<InputSpec> inputs;
-  bool classifies = false;
+  bool classifies = false, segments = false;
+  std::string picture_folder;  // Where to draw boxes or classes. Empty if nothing is drawn.
   bool traces_integers = false, traces_floats = false;
 };
 

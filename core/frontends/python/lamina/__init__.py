@@ -10,7 +10,17 @@ messages. Its folder is also a whole installation, with the command, the plugins
 """
 
 from lamina import ort
-from lamina._commands import compile, diff, eval, inspect, list_passes, report, simulate
+from lamina._commands import (
+    compile,
+    detect,
+    diff,
+    draw,
+    eval,
+    inspect,
+    list_passes,
+    report,
+    simulate,
+)
 from lamina._errors import Error, LaminaWarning
 from lamina._frames import Frame, Planes
 from lamina._installation import prefix
@@ -28,7 +38,9 @@ __all__ = [
     "Planes",
     "Tensor",
     "compile",
+    "detect",
     "diff",
+    "draw",
     "eval",
     "inspect",
     "list_passes",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lamina._data import Data, PathLike, is_path, path_text, sources
+from lamina._data import Array, Data, PathLike, is_path, path_text, sources
 from lamina._errors import Error
 from lamina._installation import PluginPath, load_plugins, plugin_paths, thread_count
 from lamina._model import Artifact, Executor, Model, load
@@ -111,16 +111,44 @@ def eval(
     labels: PathLike | ArrayLike | None = None,
     *,
     label_offset: int | None = None,
+    class_names: PathLike | None = None,
     against: Model | Artifact | None = None,
     executor: Executor = "host",
     plugin_path: PluginPath | None = None,
     progress: Progress = True,
 ) -> dict[str, Any]:
-    """Top-1 and top-5 as fractions: by labels, or as the agreement with another model."""
+    """Top-1, mAP or mIoU as fractions by labels, and the agreement with another model."""
     native = _opened(model, plugin_path)
     other = None if against is None else _opened(against, plugin_path)
-    arguments = (native, sources(data, "data"), _labels(labels), label_offset, other, executor)
-    return perform(partial(_native.evaluate, *arguments), progress)
+    given = ([], path_text(labels)) if is_path(labels) else (_labels(labels), "")
+    arguments = (native, sources(data, "data"), *given, _path(class_names), label_offset, other)
+    return perform(partial(_native.evaluate, *arguments, executor), progress)
+
+
+def detect(
+    model: Model | Artifact,
+    images: Data,
+    *,
+    plugin_path: PluginPath | None = None,
+    progress: Progress = True,
+) -> list[Array]:
+    """For each image, rows of left, top, right and bottom in its own pixels, score and class."""
+    arguments = (_opened(model, plugin_path), sources(images, "images"), "", "")
+    return [rows.copy() for rows in perform(partial(_native.view, *arguments), progress)[0]]
+
+
+def draw(
+    model: Model | Artifact,
+    images: Data,
+    folder: PathLike,
+    *,
+    class_names: PathLike | None = None,
+    plugin_path: PluginPath | None = None,
+    progress: Progress = True,
+) -> list[str]:
+    """Writes each image with a detector's boxes or a segmenter's classes. Returns the files."""
+    arguments = (sources(images, "images"), path_text(folder) or ".", _path(class_names))
+    return perform(partial(_native.view, _opened(model, plugin_path), *arguments), progress)[1]
 
 
 def diff(
@@ -155,6 +183,7 @@ def report(
     inputs: Data | None = None,
     *,
     against: Model | Artifact | None = None,
+    class_names: PathLike | None = None,
     plugin_path: PluginPath | None = None,
     progress: Progress = True,
 ) -> list[dict[str, Any]]:
@@ -163,7 +192,7 @@ def report(
     native = _opened(model, plugin_path)
     other = None if against is None else _opened(against, plugin_path)
     title = os.path.basename(path_text(model) if is_path(model) else os.path.splitext(path)[0])
-    arguments = (native, path, title, other, sources(inputs, "inputs"))
+    arguments = (native, path, title, other, sources(inputs, "inputs"), _path(class_names))
     return perform(partial(_native.report, *arguments), progress)
 
 
@@ -171,11 +200,13 @@ def _opened(model: Model | Artifact, plugin_path: PluginPath | None) -> _native.
     return (model if isinstance(model, Model) else load(model, plugin_path=plugin_path))._native
 
 
-def _labels(labels: PathLike | ArrayLike | None) -> list[int]:
+def _path(path: PathLike | None) -> str:
+    return "" if path is None else path_text(path)
+
+
+def _labels(labels: object) -> list[int]:
     if labels is None:
         return []
-    if is_path(labels):
-        return _native.read_labels(path_text(labels))
     values = np.asarray(labels).ravel()
     if values.size == 0 or values.dtype.kind not in "biuf" or np.any(values % 1 != 0):
         raise Error("labels must be whole numbers, one for each sample")

@@ -71,6 +71,11 @@ class Options(TypedDict, total=False):
     output_channels: PerInput[Literal["first", "last"]]
     disable_pass: str | Sequence[str]
     dump_graphs: PathLike | None
+    detector: PathLike | None
+    score_threshold: float | None
+    iou_threshold: float | None
+    max_detections: int | None
+    argmax: bool
     target: PathLike
     config: PathLike | None
 

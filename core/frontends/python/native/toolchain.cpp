@@ -9,6 +9,7 @@
 #include "core/tools/diagnose/inspect_model.hpp"
 #include "core/tools/diagnose/report.hpp"
 #include "core/tools/measure/evaluate.hpp"
+#include "core/tools/measure/viewer.hpp"
 
 #include <map>
 #include <nlohmann/json.hpp>
@@ -84,15 +85,45 @@ std::unique_ptr<Runner> open(const ContextPool& pool, const std::string& executo
 }
 
 nb::object evaluate_model(const ContextPool& pool, const nb::list& data,
-                          const std::vector<int64_t>& labels, std::optional<int64_t> label_offset,
+                          const std::vector<int64_t>& labels, const std::string& labels_path,
+                          const std::string& class_names, std::optional<int64_t> label_offset,
                           const ContextPool* against, const std::string& executor,
                           nb::handle listener) {
-  EvalOptions options{.data = to_sources(data), .labels = labels, .label_offset = label_offset};
+  EvalOptions options{.data = to_sources(data),
+                      .labels = labels,
+                      .labels_path = labels_path,
+                      .class_names = class_names,
+                      .label_offset = label_offset};
   return to_python(without_gil([&] {
     const std::unique_ptr<Runner> other = against != nullptr ? open(*against, executor) : nullptr;
     options.against = other.get();
     return to_json(evaluate(*open(pool, executor), options, to_feedback(listener)));
   }));
+}
+
+// Returns each image's detections, if the model is a detector, and the pictures that were drawn.
+nb::tuple view_images(const ContextPool& pool, const nb::list& images, const std::string& folder,
+                      const std::string& class_names, nb::handle listener) {
+  const std::vector<Source> sources = to_sources(images);
+  std::vector<Array> found;
+  const std::vector<std::string> pictures = without_gil([&] {
+    const Artifact& artifact = pool.model().artifact();
+    const bool detects = FindingReader(artifact).detects();
+    check(detects || !folder.empty(), "the model lists no detections: compile it with detector=");
+    const Feedback feedback = to_feedback(listener);
+    SampleSet samples(input_specs(artifact.graph), sources, feedback);
+    samples.hold_to_ranges(artifact.graph);
+    Viewer viewer(artifact, samples, {folder, class_names}, feedback);
+    const auto take = [&](const SampleResult& result) {
+      const Array first = viewer.add(result.outputs)[0];
+      if (detects) found.push_back(first);
+    };
+    run_samples(*open(pool, "host"), samples, false, false, take, feedback);
+    return viewer.pictures();
+  });
+  nb::list detections;
+  for (const Array& rows : found) detections.append(to_python(rows));
+  return nb::make_tuple(detections, pictures);
 }
 
 nb::object diff_models(const ContextPool& a, const std::string& executor_a, const ContextPool& b,
@@ -106,14 +137,15 @@ nb::object diff_models(const ContextPool& a, const std::string& executor_a, cons
 }
 
 nb::object write_report(const ContextPool& pool, const std::string& path, const std::string& title,
-                        const ContextPool* against, const nb::list& inputs, nb::handle listener) {
+                        const ContextPool* against, const nb::list& inputs,
+                        const std::string& class_names, nb::handle listener) {
   const std::vector<Source> sources = to_sources(inputs);
   return to_python(without_gil([&] {
     check_writable(path, report_file);
     const Model& model = pool.model();
-    const Report report =
-        gather_report(model.artifact(), against != nullptr ? &against->model().artifact() : nullptr,
-                      sources, model.registry(), pool.threads(), to_feedback(listener));
+    const Report report = gather_report(
+        model.artifact(), against != nullptr ? &against->model().artifact() : nullptr, sources,
+        model.registry(), pool.threads(), to_feedback(listener), class_names);
     write_file(path, report_file, report_page(report, title));
     return to_json(advise(report));
   }));
@@ -130,15 +162,16 @@ void bind_toolchain(nb::module_& module) {
            [](const Registry& registry) { return to_python(to_json(list_passes(registry))); })
       .def("inspect", inspect_file)
       .def("simulate", simulate_model, required, or_none, required, required)
-      .def("evaluate", evaluate_model, required, required, required, or_none, or_none, required,
-           required)
-      .def("read_labels", read_labels)
+      .def("evaluate", evaluate_model, required, required, required, required, required, or_none,
+           or_none, required, required)
+      .def("view", view_images)
       .def("diff", diff_models)
       .def("diff_traces",
            [](const std::string& a, const std::string& b) {
              return to_python(without_gil([&] { return to_json(diff_traces(a, b)); }));
            })
-      .def("report", write_report, required, required, required, or_none, required, required);
+      .def("report", write_report, required, required, required, or_none, required, required,
+           required);
 }
 
 }  // namespace lamina::python

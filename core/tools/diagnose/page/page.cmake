@@ -1,5 +1,5 @@
 # Joins the report's page, style and scripts into one string, in report_template.hpp.
-foreach(part report.css drawing.js layers.js charts.js report.js report.html)
+foreach(part report.css drawing.js layers.js charts.js pictures.js report.js report.html)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/${part})
   file(READ ${CMAKE_CURRENT_LIST_DIR}/${part} ${part})
 endforeach()

@@ -30,6 +30,7 @@ byId("title").textContent = report.title;
 byId("verdict").textContent = report.verdict;
 drawAdvice();
 drawSummary();
+drawPictures();
 drawErrors();
 drawTimes();
 drawLayers();

@@ -57,13 +57,17 @@ def evaluate(
     model: Model,
     data: list[Source],
     labels: list[int],
+    labels_path: str,
+    class_names: str,
     label_offset: int | None,
     against: Model | None,
     executor: str,
     listener: Listener,
     /,
 ) -> dict[str, Any]: ...
-def read_labels(path: str, /) -> list[int]: ...
+def view(
+    model: Model, images: list[Source], folder: str, class_names: str, listener: Listener, /
+) -> tuple[list[Array], list[str]]: ...
 def diff(
     a: Model,
     executor_a: str,
@@ -81,6 +85,7 @@ def report(
     title: str,
     against: Model | None,
     inputs: list[Source],
+    class_names: str,
     listener: Listener,
     /,
 ) -> list[dict[str, Any]]: ...

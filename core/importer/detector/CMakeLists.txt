@@ -1,0 +1,1 @@
+lamina_core_library(detector lamina_importer lamina_interpreter)
