@@ -9,6 +9,9 @@ namespace {
 // activations are its own.
 constexpr const char* half_attribute = "lamina_direction_index";
 
+// With this attribute, each run begins where the last one ended, as TFLite's fused LSTM does.
+constexpr const char* state_attribute = "lamina_keeps_state";
+
 bool is_batch_first(const Node& node) {
   const auto layout = node.attribute("layout", int64_t{0});
   require(layout == 0 || layout == 1, "layout is ", layout, ", not 0 or 1");
@@ -75,8 +78,13 @@ class Recurrent {
   void shape(Shapes& outputs) const {
     outputs.set(0, DType::f32,
                 batch_axis_ == 0 ? Dims{batch_, steps_, 1, size_} : Dims{steps_, 1, batch_, size_});
-    for (int state = 0; state < Cell::states; ++state)
-      outputs.set_precise(1 + state, state_shape());
+    for (int state = 0; state < Cell::states; ++state) {
+      if (node_.attribute(state_attribute, false)) {
+        outputs.set_state(1 + state, first_hidden + state, DType::f32, state_shape(), true);
+      } else {
+        outputs.set_precise(1 + state, state_shape());
+      }
+    }
   }
 
   void quantization(Roles& roles) const {

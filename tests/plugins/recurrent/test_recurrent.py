@@ -83,6 +83,23 @@ def test_a_long_sequence_has_8_bit_weights_and_is_exact_in_16_kib(tmp_path, op, 
         np.testing.assert_equal(run_model(artifact, samples[:40], "--executor", executor), [actual])
 
 
+@pytest.mark.parametrize("precision, least_snr", [("f32", 90), ("int8", 30)])
+def test_a_layer_that_keeps_its_state_goes_on_where_it_ended(tmp_path, precision, least_snr):
+    def lstm(path, steps, **attributes):
+        net = Net()
+        weights = [net.random(1, 4 * SIZE, n, deviation=0.3) for n in (FEATURES, SIZE)]
+        x = net.input("x", [steps, 1, FEATURES])
+        return net.save(path, net.add("LSTM", x, *weights, hidden_size=SIZE, **attributes))
+
+    sequence = Net(1).random(60, 1, FEATURES)
+    [expected] = run_onnxruntime(lstm(tmp_path / "whole.onnx", 60), sequence)
+    model = lstm(tmp_path / "pairs.onnx", 2, lamina_keeps_state=1)
+    calib = () if precision == "f32" else sequence
+    artifact = compile_model(model, tmp_path / "net.lam", "--precision", precision, calib=calib)
+    assert len(lamina_json("inspect", artifact)["states"]) == 2
+    assert snr(expected, run_model(artifact, sequence)[0]) > least_snr
+
+
 def test_each_direction_has_its_own_activations(tmp_path):
     model, feeds = build(
         tmp_path / "net.onnx",
