@@ -56,6 +56,25 @@ void warn_of_unmet_requests(const Recipe& recipe, const QuantizeContext& context
   }
 }
 
+// A matrix that a layer with weights leaves in f32 without calling it precise is most likely a
+// weight whose role was forgotten.
+void warn_of_weights_without_role(const Lowered& lowered, const FloatModel& model,
+                                  const QuantizeContext& context) {
+  for (const auto& [index, place] : lowered.kernels) {
+    const Roles& roles = model.facts[index].roles;
+    const Node& node = lowered.graph.nodes[place];
+    for (size_t i = 0; !roles.weights.empty() && i < model.graph.nodes[index].inputs.size(); ++i) {
+      if (node.inputs[i] == no_tensor || roles.inputs[i].role != LAMINA_ROLE_OPAQUE) continue;
+      const Tensor& input = lowered.graph[node.inputs[i]];
+      const auto long_axes =
+          std::count_if(input.shape.begin(), input.shape.end(), [](int64_t n) { return n > 1; });
+      if (!input.is_constant() || input.dtype != DType::f32 || long_axes < 2) continue;
+      context.warn("{} keeps the constant {} in f32, since its plugin gives input {} no role",
+                   node.describe(), in_quotes(input.name), i);
+    }
+  }
+}
+
 // Tries GPTQ-style rounding. The recipe keeps rounding to nearest only if that is clearly better.
 void fit_weights(Recipe& recipe, const Evaluator& evaluator, const QuantizeContext& context) {
   Recipe fitted = recipe;
@@ -117,6 +136,7 @@ Quantized quantize(Graph graph, const Registry& registry, const Samples& samples
 
   Lowered lowered = lower(recipe, context);
   warn_of_unmet_requests(recipe, context);
+  warn_of_weights_without_role(lowered, *recipe.model, context);
   std::optional<Accuracy> accuracy;
   if (evaluator && options.gives_verdict && !(is_pinned(model->graph) && units_of(recipe).empty()))
     accuracy = assess(lowered, recipe, *evaluator, context);

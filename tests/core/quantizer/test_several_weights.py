@@ -118,6 +118,23 @@ def test_a_weight_that_cannot_be_rounded_is_named(tmp_path):
     assert 'cannot be quantized, since its weight "w" is not a constant' in warnings
 
 
+def test_a_matrix_without_a_role_is_named(tmp_path):
+    net = Net()
+    operands = [
+        net.input("x", [4, 8]),
+        net.random(8, 8),
+        "",
+        net.random(8, 8),
+        "",
+        net.random(8, 8),
+    ]
+    model = net.save(tmp_path / "net.onnx", net.add("test::Perceptron", *operands))
+    np.save(tmp_path / "x.npy", net.random(32, 8))
+    flags = ["--plugin-path", PLUGIN, "--calib", "x.npy", *IN_INT8]
+    warnings = lamina("compile", model, "-o", "net.lam", *flags, cwd=tmp_path).stderr
+    assert 'keeps the constant "constant2" in f32, since its plugin gives input 5 no' in warnings
+
+
 def test_the_sound_layers_pass():
     lamina("plugin", "check", PLUGIN)
 
