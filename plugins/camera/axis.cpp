@@ -62,4 +62,20 @@ AxisTaps::AxisTaps(const AxisPlacement& placement, const Resampling& resampling,
   }
 }
 
+void AxisTaps::address_lines(int64_t granule) {
+  begin -= begin % granule;
+  end = round_up(end, granule);
+  for (int64_t x = 0; x < count; ++x) taps.first[x] -= static_cast<int32_t>(begin);
+  // The pixels that only fill the last vector repeat the place of the one before.
+  std::fill(taps.first + count, taps.first + taps.pitch, taps.first[count - 1]);
+  const auto share_blocks = [&](int neighbours) {
+    for (int64_t x = 0; x < count; ++x) {
+      const int64_t distance = taps.first[x] - taps.first[x & -neighbours];
+      if (distance < 0 || distance + 2 > block_levels) return false;
+    }
+    return true;
+  };
+  taps.neighbours = share_blocks(4) ? 4 : share_blocks(2) ? 2 : 1;
+}
+
 }  // namespace lamina::camera

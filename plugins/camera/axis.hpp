@@ -32,6 +32,10 @@ struct AxisTaps {
   AxisTaps(const AxisPlacement& placement, const Resampling& resampling, int64_t tile_begin,
            int64_t tile_extent, const TapTable& table, float* weights);
 
+  // Prepares the taps of columns for the micro-kernels, whose lines hold the frame's pixels from
+  // `begin` to `end`. Those two first become multiples of `granule`.
+  void address_lines(int64_t granule);
+
   int64_t skipped = 0, count = 0;  // In the tile: the padding in front, and then the picture.
   int64_t begin = 0, end = 0;      // In the frame: the pixels that have a weight.
   TapTable taps;

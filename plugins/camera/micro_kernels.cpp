@@ -65,16 +65,20 @@ HWY_INLINE Yuv load_yuv(const FrameRow& row, int64_t x) {
   }
 }
 
-void spread(const int16_t* line, const TapTable& columns, int64_t count, uint8_t* bytes) {
+void spread(Lines lines, int line_count, const TapTable& columns, int64_t count,
+            ColourRows<uint8_t> bytes) {
   const TapTable table = columns;
-  for (int64_t x = 0; x < count; ++x) {
-    const int16_t* levels = line + table.first[x];
-    int32_t sum = whole_weight << (line_fraction - 1);
-    for (int64_t pair = 0; pair < table.pairs; ++pair) {
-      const int16_t* weights = &table.weight(x, 2 * pair);
-      sum += levels[2 * pair] * weights[0] + levels[2 * pair + 1] * weights[1];
+  for (int line = 0; line < line_count; ++line) {
+    for (int64_t x = 0; x < count; ++x) {
+      const int16_t* levels = lines[line] + table.first[x];
+      int32_t sum = whole_weight << (line_fraction - 1);
+      for (int64_t pair = 0; pair < table.pairs; ++pair) {
+        const int16_t* weights = &table.weight(x, 2 * pair);
+        sum += levels[2 * pair] * weights[0] + levels[2 * pair + 1] * weights[1];
+      }
+      bytes[line][x] =
+          static_cast<uint8_t>(std::clamp<int32_t>(sum >> (14 + line_fraction), 0, 255));
     }
-    bytes[x] = static_cast<uint8_t>(std::clamp<int32_t>(sum >> (14 + line_fraction), 0, 255));
   }
 }
 
@@ -114,23 +118,94 @@ HWY_INLINE Yuv load_yuv(const FrameRow& row, int64_t x) {
   }
 }
 
-void spread(const int16_t* line, const TapTable& columns, int64_t count, uint8_t* bytes) {
-  const TapTable table = columns;
+// Fills each block of 16 bytes from a place of its own: the first from line + first[0], the next
+// from line + first[4], and so on.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const int16_t* line, const int32_t* first) {
+  constexpr int64_t blocks = hn::MaxLanes(Tag()) / block_levels;
+  if constexpr (blocks == 1) {
+    return hn::LoadU(tag, line + first[0]);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_blocks(half, line, first + 2 * blocks),
+                       load_blocks(half, line, first));
+  }
+}
+
+// Gives each pixel of a vector the two levels at line + first[pixel]. A gather takes several times
+// as long as loads and shuffles, so it serves only where pixels lie far apart.
+template <int neighbours>
+class LevelPairs {
+ public:
+  HWY_INLINE explicit LevelPairs(const int32_t* first) : first_(first) {
+    const auto own = hn::LoadU(i32, first);
+    if constexpr (neighbours == 1) {
+      picks_ = hn::ShiftLeft<1>(own);
+    } else {
+      const auto leader = neighbours == 4 ? hn::Broadcast<0>(own) : hn::DupEven(own);
+      picks_ = (own - leader) * hn::Set(i32, 0x02020202) + hn::Set(i32, 0x03020100);
+    }
+  }
+
+  HWY_INLINE Words operator()(const int16_t* line) const {
+    if constexpr (neighbours == 1) {
+      const auto* base = reinterpret_cast<const int32_t*>(line);
+      return hn::BitCast(i16, hn::GatherOffset(i32, base, picks_));
+    } else if constexpr (neighbours == 4) {
+      return hn::BitCast(i16, picked(line, 0));
+    } else {
+      return hn::BitCast(i16, hn::OddEven(picked(line, 2), picked(line, 0)));
+    }
+  }
+
+ private:
+  HWY_INLINE hn::Vec<hn::ScalableTag<uint64_t>> picked(const int16_t* line, int leader) const {
+    const auto blocks = hn::BitCast(u8, load_blocks(i16, line, first_ + leader));
+    return hn::BitCast(hn::ScalableTag<uint64_t>(),
+                       hn::TableLookupBytes(blocks, hn::BitCast(u8, picks_)));
+  }
+
+  const int32_t* first_;
+  hn::Vec<decltype(i32)> picks_;
+};
+
+template <int neighbours, int line_count>
+HWY_INLINE void spread_pairs(Lines lines, const TapTable table, int64_t pairs, int64_t count,
+                             ColourRows<uint8_t> bytes) {
+  const hn::Rebind<uint8_t, decltype(i32)> quarter;
   const auto half = hn::Set(i32, whole_weight << (line_fraction - 1));
   for (int64_t x = 0; x < count; x += word_lanes / 2) {
-    const auto offsets = hn::ShiftLeft<1>(hn::LoadU(i32, table.first + x));
-    auto sum = hn::Zero(i32), other_sum = hn::Zero(i32);
-    for (int64_t pair = 0; pair < table.pairs; ++pair) {
-      const auto* base = reinterpret_cast<const int32_t*>(line + 2 * pair);
-      const Words levels = hn::BitCast(i16, hn::GatherOffset(i32, base, offsets));
-      const Words weights = hn::LoadU(i16, &table.weight(x, 2 * pair));
-      sum = hn::ReorderWidenMulAccumulate(i32, levels, weights, sum, other_sum);
+    const LevelPairs<neighbours> pairs_in(table.first + x);
+    hn::Vec<decltype(i32)> sums[line_count], other_sums[line_count];
+    LAMINA_EACH(c, line_count) sums[c] = other_sums[c] = hn::Zero(i32);
+    for (int64_t pair = 0; pair < pairs; ++pair) {
+      const Words weights = hn::LoadU(i16, table.weights + (pair * table.pitch + x) * 2);
+      LAMINA_EACH(c, line_count) {
+        sums[c] = hn::ReorderWidenMulAccumulate(i32, pairs_in(lines[c] + 2 * pair), weights,
+                                                sums[c], other_sums[c]);
+      }
     }
-    const auto rounded =
-        hn::ShiftRight<14 + line_fraction>(hn::RearrangeToOddPlusEven(sum, other_sum) + half);
-    const hn::Rebind<uint8_t, decltype(i32)> quarter;
-    hn::StoreU(hn::DemoteTo(quarter, rounded), quarter, bytes + x);
+    LAMINA_EACH(c, line_count) {
+      const auto sum = hn::RearrangeToOddPlusEven(sums[c], other_sums[c]) + half;
+      hn::StoreU(hn::DemoteTo(quarter, hn::ShiftRight<14 + line_fraction>(sum)), quarter,
+                 bytes[c] + x);
+    }
   }
+}
+
+// The bilinear filter has one pair, and its loop is faster where the compiler knows that.
+template <int neighbours, int line_count>
+void spread_by(Lines lines, const TapTable& table, int64_t count, ColourRows<uint8_t> bytes) {
+  if (table.pairs == 1) return spread_pairs<neighbours, line_count>(lines, table, 1, count, bytes);
+  spread_pairs<neighbours, line_count>(lines, table, table.pairs, count, bytes);
+}
+
+void spread(Lines lines, int line_count, const TapTable& columns, int64_t count,
+            ColourRows<uint8_t> bytes) {
+  static constexpr decltype(&spread_by<1, 1>) loops[3][2] = {{spread_by<1, 1>, spread_by<1, 3>},
+                                                             {spread_by<2, 1>, spread_by<2, 3>},
+                                                             {spread_by<4, 1>, spread_by<4, 3>}};
+  loops[columns.neighbours / 2][line_count / 2](lines, columns, count, bytes);
 }
 
 #endif
@@ -183,7 +258,7 @@ HWY_NOINLINE void add_vectors(const Decoding how, const FrameRow row, int64_t co
     decode<packing>(how, row, x, levels);
     LAMINA_EACH(c, 3) {
       if (c > 0 && (packing == Packing::luma || how.lines == 1)) break;
-      int16_t* line = lines.data + c * lines.pitch + x;
+      int16_t* line = lines[c] + x;
       const Words part = hn::MulFixedPoint15(levels[c], words(weight));
       hn::StoreU(is_first ? part : hn::LoadU(i16, line) + part, i16, line);
     }

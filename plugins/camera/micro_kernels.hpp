@@ -19,6 +19,7 @@ inline constexpr int32_t whole_weight = 1 << 14;  // The sum of a pixel's weight
 // The micro-kernels work in whole vectors, so lines, rows of bytes and tables of taps are padded to
 // a multiple of this many pixels. Only the frame and the output have no padding.
 inline constexpr int64_t vector_pixels = 64;
+inline constexpr int64_t block_levels = 8;  // The levels that one shuffle can pick from.
 
 // How the bytes of a row are arranged. Which colour or chroma comes first is up to the Decoding.
 enum class Packing { luma, planar, rgb, rgba, semi_planar, planar_chroma, yuyv, uyvy };
@@ -38,10 +39,15 @@ struct Decoding {
 // Each plane's bytes of one row, from an even column on.
 using FrameRow = std::array<const uint8_t*, 3>;
 
-struct Lines {
-  int16_t* data;
+// A row of values for each colour.
+template <class T>
+struct ColourRows {
+  T* data;
   int64_t pitch;
+
+  T* operator[](int64_t line) const { return data + line * pitch; }
 };
+using Lines = ColourRows<int16_t>;
 
 // For each resized pixel of an axis, the first pixel that it blends, and the weights of that one
 // and those that follow. The weights are in pairs, since one instruction multiplies and adds two.
@@ -50,6 +56,8 @@ struct TapTable {
   int16_t* weights;
   int64_t pitch;  // The number of pixels that there is room for.
   int64_t pairs;
+  // This many neighbours, 4, 2 or 1, find a pair of their taps among the same `block_levels`.
+  int neighbours = 1;
 
   int16_t& weight(int64_t pixel, int64_t tap) const {
     return weights[(tap / 2 * pitch + pixel) * 2 + tap % 2];
@@ -69,8 +77,9 @@ struct MicroKernels {
   // reads nothing but the bytes of `count` pixels.
   void (*add_row)(const Decoding&, const FrameRow& row, int64_t count, int16_t weight,
                   bool is_first, Lines lines);
-  // These two make `count` bytes of a line: by blending its pixels, or one from each.
-  void (*spread)(const int16_t* line, const TapTable& columns, int64_t count, uint8_t* bytes);
+  // These two make `count` bytes of each line: by blending its pixels, or one from each.
+  void (*spread)(Lines lines, int line_count, const TapTable& columns, int64_t count,
+                 ColourRows<uint8_t> bytes);
   void (*round)(const int16_t* line, int64_t count, uint8_t* bytes);
   void (*arrange_table)(const uint8_t* table, uint8_t* arranged);
   // Stores each channel's bytes, after looking them up in its arranged table unless that is null.

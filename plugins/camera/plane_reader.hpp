@@ -30,9 +30,16 @@ class PlaneReader {
 
   // Announces the row that take() will be asked for next.
   void request(int64_t row) {
-    if (in_place_ != nullptr || rows_[0] == row || rows_[1] == row) return;
+    if (rows_[0] == row || rows_[1] == row) return;
     const int other = 1 - taken_;
     rows_[other] = row;
+    if (in_place_ != nullptr) {
+      // Rows are skipped and may be short, so the CPU's own prefetcher comes too late.
+      constexpr int64_t cache_line = 64;
+      for (int64_t at = 0; at < columns_ * column_bytes_; at += cache_line)
+        __builtin_prefetch(in_place_ + row * pitch_ + at);
+      return;
+    }
     ticket_ = tile_->fetch(input_, {image_, row, first_column_, 0}, {1, 1, columns_, column_bytes_},
                            buffer(other));
     is_pending_ = true;
@@ -40,11 +47,10 @@ class PlaneReader {
 
   // The bytes stay valid until the next call.
   const uint8_t* take(int64_t row) {
-    if (in_place_ != nullptr) return in_place_ + row * pitch_;
     if (is_pending_) tile_->wait(ticket_);
     is_pending_ = false;
     taken_ = rows_[0] == row ? 0 : 1;
-    return buffer(taken_);
+    return in_place_ != nullptr ? in_place_ + row * pitch_ : buffer(taken_);
   }
 
  private:

@@ -167,12 +167,7 @@ class TileReader {
         lines_{tile.scratch<int16_t>(line_levels), settings.line_pitch(tile.extent(2))},
         writer_(settings, tile) {
     if (columns_.count == 0) return;
-    if (settings.colours.is_yuv) {
-      columns_.begin -= columns_.begin % 2;
-      columns_.end += columns_.end % 2;
-    }
-    for (int64_t x = 0; x < columns_.count; ++x)
-      columns_.taps.first[x] -= static_cast<int32_t>(columns_.begin);
+    columns_.address_lines(settings.colours.is_yuv ? 2 : 1);
     require(span() <= settings.columns.most_span(tile.extent(2)), "a row outgrows its buffer");
   }
 
@@ -183,8 +178,7 @@ class TileReader {
       const int64_t row = y - rows_.skipped;
       const bool is_picture = row >= 0 && row < count;
       if (is_picture) blend_rows(row);
-      for (int line = 0; line < settings_.colours.decoding.lines; ++line)
-        make_bytes(line, is_picture ? columns_.count : 0);
+      make_bytes(is_picture ? columns_.count : 0);
       writer_.write(image, y);
     }
   }
@@ -237,18 +231,19 @@ class TileReader {
     }
   }
 
-  // Makes a row of bytes that has `count` pixels of the line, and padding around them.
-  void make_bytes(int line, int64_t count) const {
-    const int64_t width = tile_.extent(2), end = columns_.skipped + count;
-    uint8_t* bytes = tile_.scratch<uint8_t>(row_bytes) + line * FrameSettings::byte_pitch(width);
-    const int16_t* levels = lines_.data + line * lines_.pitch;
-    if (across_.resized == across_.size) {
-      kernels_.round(levels + columns_.taps.first[0], count, bytes + columns_.skipped);
-    } else {
-      kernels_.spread(levels, columns_.taps, count, bytes + columns_.skipped);
+  // Makes a row of bytes for each line, with `count` pixels of it and padding around them.
+  void make_bytes(int64_t count) const {
+    const int64_t width = tile_.extent(2), skipped = columns_.skipped;
+    const int line_count = settings_.colours.decoding.lines;
+    const ColourRows<uint8_t> picture{tile_.scratch<uint8_t>(row_bytes) + skipped,
+                                      FrameSettings::byte_pitch(width)};
+    const bool is_scaled = across_.resized != across_.size;
+    if (is_scaled) kernels_.spread(lines_, line_count, columns_.taps, count, picture);
+    for (int line = 0; line < line_count; ++line) {
+      if (!is_scaled) kernels_.round(lines_[line] + columns_.taps.first[0], count, picture[line]);
+      std::memset(picture[line] - skipped, settings_.pad, skipped);
+      std::memset(picture[line] + count, settings_.pad, width - skipped - count);
     }
-    std::memset(bytes, settings_.pad, columns_.skipped);
-    std::memset(bytes + end, settings_.pad, width - end);
   }
 
   const FrameSettings& settings_;
@@ -285,6 +280,8 @@ class ReadFrame {
       "format=\"bgra\" size=[3,5,9] channels=\"gray\" filter=\"nearest\"",
       "const f32[3,256], i64[2,4] = {0,4,6,0, 0,35,66,0}, u8[1,4,35,1] in 0..255, "
       "u8[1,4,35,1] in 0..255, u8[1,4,35,1] in 0..255; format=\"planar\" size=[3,6,66]",
+      "const f32[1,256], i64[2,4] = {0,4,2,0, 0,300,19,0}, u8[1,4,300,4] in 0..255; "
+      "format=\"rgba\" size=[3,2,19]",
       "const f32[1,256], i64[2,4] = {0,6,3,0, 0,8,5,0}, u8[1,6,8,1] in 0..255; "
       "format=\"planar\" size=[1,3,5]",
   };
@@ -334,11 +331,8 @@ class ReadFrame {
     scratch.add<int16_t>(colours.decoding.lines * settings_.line_pitch(width));
     scratch.add<uint8_t>(colours.decoding.lines * FrameSettings::byte_pitch(width));
     scratch.add<uint8_t>(table().count());
-    for (int plane = 0; plane < colours.plane_count; ++plane) {
-      const int64_t columns =
-          settings_.columns.most_span(width) / (colours.is_halved(plane) ? 2 : 1);
-      scratch.add<uint8_t>(2 * columns * node_.input(first_plane + plane).dim(3));
-    }
+    for (int plane = 0; plane < colours.plane_count; ++plane)
+      scratch.add<uint8_t>(2 * bytes_of_span(plane, settings_.columns.most_span(width)));
   }
 
   // The estimate is for the whole frame. Each tile finds its own taps, and the columns at its edges
@@ -348,11 +342,18 @@ class ReadFrame {
     const double step = settings_.usual_step;
     const int64_t taps = std::max<int64_t>(Resampling::most_taps(settings_.filter, step) - 2, 1);
     const int64_t width = extents[2];
-    const int64_t span = static_cast<int64_t>(static_cast<double>(width) * step) + vector_pixels;
-    const int64_t per_row =
-        settings_.colours.decoding.lines * taps * (per_level * span + per_tap * width);
-    return {.operations =
-                extents[0] * extents[1] * per_row + (extents[1] + width) * taps * per_weight};
+    const auto span = static_cast<int64_t>(static_cast<double>(width) * step);
+    const int64_t frame_rows = extents[0] * extents[1] * taps;
+    const int64_t per_row = per_level * (span + vector_pixels) + per_tap * width;
+    const int64_t fetches = frame_rows * settings_.colours.plane_count;
+    int64_t bytes = 0;
+    for (int plane = 0; plane < settings_.colours.plane_count; ++plane)
+      bytes += frame_rows * bytes_of_span(plane, span);
+    return {.operations = frame_rows * settings_.colours.decoding.lines * per_row +
+                          (extents[1] + width) * taps * per_weight,
+            .transfers = fetches,
+            .boxes = fetches,
+            .transfer_bytes = bytes};
   }
 
   void run(const Tile& tile) const {
@@ -365,6 +366,11 @@ class ReadFrame {
  private:
   Tensor table() const { return node_.input(table_input); }
   int64_t batch() const { return node_.input(first_plane).dim(0); }
+  // The bytes that a plane has for so many pixels of a row of the frame.
+  int64_t bytes_of_span(int plane, int64_t pixels) const {
+    const int64_t columns = settings_.colours.is_halved(plane) ? pixels / 2 : pixels;
+    return columns * node_.input(first_plane + plane).dim(3);
+  }
 
   Node node_;
   FrameSettings settings_;
