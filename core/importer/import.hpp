@@ -61,4 +61,24 @@ inline constexpr std::string_view refusal_attribute = "lamina.refusal";
 // first half of its other inputs if the condition is true, and otherwise the second half.
 inline constexpr std::string_view choice_attribute = "lamina.choice";
 
+// A loop stands in the graph once, as its body between a head and a tail, and resolve() unrolls it.
+// These attributes mark the two nodes.
+// - The head reads the most iterations, a first condition, and the first value of each carried
+//   tensor. The first two may be absent. It writes the iteration's number, the condition and the
+//   carried values, for the body to read.
+// - The tail reads the head's first output, the next condition, the next carried values, and any
+//   further results. It writes the last carried values, and a list of each further result.
+inline constexpr std::string_view loop_head_attribute = "lamina.loop_head";
+inline constexpr std::string_view loop_tail_attribute = "lamina.loop_tail";
+
+// A list is a tensor id that stands for several tensors, as an ONNX sequence does. Lists exist only
+// until resolve(). This attribute marks a node that makes or reads one, and holds its ListUse.
+inline constexpr std::string_view list_attribute = "lamina.list";
+enum class ListUse {
+  join,    // The output lists the inputs. An input that is a list gives its members.
+  insert,  // The inputs are a list, a new member and its position.
+  erase,   // The inputs are a list and a position, by default the last.
+  read     // It is an ordinary node, which gets the members as inputs in place of a list.
+};
+
 }  // namespace lamina::core

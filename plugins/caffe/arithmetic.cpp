@@ -215,11 +215,25 @@ Tensor arg_max(Layer& layer) {
   return layer.reshape(y, shape);
 }
 
+// SENet's a * x + y, where a has one value for each image and channel.
+Tensor axpy(Layer& layer) {
+  layer.expect_inputs(3);
+  const Tensor a = layer.input(0), x = layer.input(1), y = layer.input(2);
+  require(x.rank() >= 2 && a.rank() >= 2 && x.shape() == y.shape() &&
+              a.shape().slice(0, 2) == x.shape().slice(0, 2) && a.shape().slice(2).product() == 1,
+          "its bottoms must be a value for each channel and two images of one shape, but they are ",
+          a.shape(), ", ", x.shape(), " and ", y.shape());
+  Dims per_channel = x.shape().slice(0, 2);
+  while (per_channel.size() < x.rank()) per_channel.push_back(1);
+  return layer.add("Add", {layer.add("Mul", {x, layer.reshape(a, per_channel)}), y});
+}
+
 }  // namespace
 
-LAMINA_REGISTER(Lower<"AbsVal", same_as<"Abs">>, Lower<"BNLL", same_as<"Softplus">>,
-                Lower<"Mish", same_as<"Mish">>, Lower<"Sigmoid", same_as<"Sigmoid">>,
-                Lower<"TanH", same_as<"Tanh">>, Lower<"Power", power, "power scale shift">,
+LAMINA_REGISTER(Lower<"Axpy", axpy>, Lower<"AbsVal", same_as<"Abs">>,
+                Lower<"BNLL", same_as<"Softplus">>, Lower<"Mish", same_as<"Mish">>,
+                Lower<"Sigmoid", same_as<"Sigmoid">>, Lower<"TanH", same_as<"Tanh">>,
+                Lower<"Power", power, "power scale shift">,
                 Lower<"Exp", exponential, "base scale shift">,
                 Lower<"Log", logarithm, "base scale shift">, Lower<"ReLU", relu, "negative_slope">,
                 Lower<"ReLU6", relu6, "negative_slope">, Lower<"Clip", clip, "min max">,

@@ -79,9 +79,7 @@ class AttentionWriter {
     return node_.reshape(product, {a.dim(0), a.dim(1), a.dim(2), b.dim(3)});
   }
 
-  Tensor sum(const Tensor& a, const Tensor& b) {
-    return a && b ? node_.add("Add", {a, b}) : a ? a : b;
-  }
+  Tensor sum(const Tensor& a, const Tensor& b) { return plus(node_, a, b); }
   Tensor allowing(const Tensor& condition) {
     return node_.add("Where", {condition, node_.scalar(0), node_.scalar(-infinity)});
   }

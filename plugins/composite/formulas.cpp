@@ -54,14 +54,6 @@ struct MeanVarianceNormalization : Lowering<MeanVarianceNormalization> {
   }
 };
 
-// Returns sum(|x|^p)^(1/p), where `sum` adds the node that does the summing.
-template <class Sum>
-Tensor lp_norm(NodeWriter& node, Sum sum) {
-  const float p = node.attribute("p", 2.0F);
-  require(p > 0, "p is ", p, ", but must be positive");
-  return node.apply("Pow", sum(node.apply("Pow", node.add("Abs", {node.input(0)}), p)), 1 / p);
-}
-
 struct GlobalLpPool : Lowering<GlobalLpPool> {
   static constexpr Id anchor{"", "GlobalLpPool"};
   static constexpr const char* examples[] = {"f32[2,3,4,5]; p=3"};

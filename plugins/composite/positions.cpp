@@ -64,30 +64,6 @@ struct EyeLike : Lowering<EyeLike> {
   }
 };
 
-// NonZero is supported only on constants, where exporters use it for arange() and for indexing by a
-// fixed mask.
-struct NonZero : Lowering<NonZero> {
-  static constexpr Id anchor{"", "NonZero"};
-  static constexpr const char* name = "fold";
-
-  static Tensor lower(NodeWriter& node) {
-    const Tensor x = node.input(0);
-    require(x.is_constant(), "the data decide the size of its result, and buffers are planned ",
-            "before the run\nselect with TopK or Where instead, or cut the model before it with ",
-            "--output");
-    const std::span<const bool> is_set = node.cast(x, DType::boolean).values<bool>();
-    const Dims shape = x.shape(), strides = dense_strides(shape);
-    IndexList places;
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      for (int64_t i = 0; i < std::ssize(is_set); ++i) {
-        if (is_set[i]) places.push_back(i / strides[axis] % shape[axis]);
-      }
-    }
-    return node.graph().constant({shape.size(), std::count(is_set.begin(), is_set.end(), true)},
-                                 places);
-  }
-};
-
 // The grid is each pixel's (x, y, 1), multiplied by the transposed matrices.
 struct AffineGrid : Lowering<AffineGrid> {
   static constexpr Id anchor{"", "AffineGrid"};
@@ -122,7 +98,8 @@ struct AffineGrid : Lowering<AffineGrid> {
   }
 };
 
-// The ONNX importer emits this node where a model reads one member of a SplitToSequence.
+// The ONNX importer emits this node where a model reads one member of a SplitToSequence. Without
+// a position, it gives the number of members.
 struct SplitPart : Lowering<SplitPart> {
   static constexpr Id anchor{"lamina", "SplitPart"};
   static constexpr const char* examples[] = {"f32[2,7], i64[] = {3}, i64[] = {-1}; axis=1"};
@@ -138,6 +115,7 @@ struct SplitPart : Lowering<SplitPart> {
     }
     const int64_t step = is_even ? std::min(sizes[0], std::max<int64_t>(extent, 1)) : 0;
     const int64_t count = is_even ? ceil_div(extent, step) : std::ssize(sizes);
+    if (!node.has_input(2)) return node.graph().constant<int64_t>({}, {count});
     int64_t index = single_integer(node.input(2));
     require(index >= -count && index < count, "there is no part ", index, " among ", count);
     if (index < 0) index += count;
@@ -151,6 +129,6 @@ struct SplitPart : Lowering<SplitPart> {
 
 }  // namespace
 
-LAMINA_REGISTER(OneHot, Hardmax, EyeLike, NonZero, AffineGrid, SplitPart)
+LAMINA_REGISTER(OneHot, Hardmax, EyeLike, AffineGrid, SplitPart)
 
 }  // namespace lamina::composite

@@ -31,6 +31,7 @@ class NonMaxSuppression {
 
   void shape(Shapes& outputs) const {
     outputs.set_bounded(0, DType::i64, {selections().product(), 3}, 0);
+    outputs.set(1, DType::i64, {});  // The number of rows, for the layers that need it as a tensor.
   }
   void quantization(Roles& roles) const { roles.precise(0); }
   void kept(Kept& kept) const { kept.add<int32_t>(selections()); }
@@ -41,7 +42,7 @@ class NonMaxSuppression {
     const AxisMaps per_class{same(0), same(1), whole()};
     Pass& selection = flow.pass(scores_.slice(0, 2)).writes_kept(0, per_class);
     selection.reads(0, {same(0), whole(), whole()}).reads(1, per_class).reads(2).reads(3).reads(4);
-    flow.pass({}).reads_kept(0).writes(0);
+    flow.pass({}).reads_kept(0).writes(0).writes(1);
   }
 
   void run(const Tile& tile) const { tile.pass() == 0 ? select(tile) : list(tile); }
@@ -95,6 +96,7 @@ class NonMaxSuppression {
       }
     });
     tile.set_real_extent(count);
+    if (tile.has_output(1)) tile.output<int64_t>(1)() = count;
   }
 
   Dims scores_;

@@ -6,7 +6,7 @@ from support.small_models import classifier
 
 # Operators whose names are also words that a sentence or a type's name may begin with.
 WORDS = set(
-    "Add And Cast Clip Concat Constant Convert Equal Expand Gather Greater Identity Less Log "
+    "Add And Cast Clip Concat Constant Convert Equal Expand Gather Greater Identity If Less Log "
     "Lookup Max Mean Min Not Or Pad Range Resize Round Shape Sign Size Slice Split Sum Tile "
     "Where".split()
 )

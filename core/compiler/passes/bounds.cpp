@@ -49,12 +49,19 @@ bool propagate_through_view(Graph& graph, const Node& node, const Traits& traits
 }
 
 // `axes` holds each operand's bounded axis, or -1.
-bool propagate_through_pass(const Pass& pass, const Dataflow& flow, std::vector<int>& axes) {
+bool propagate_through_pass(const Layer& layer, const Dataflow& flow, int index,
+                            std::vector<int>& axes) {
+  const Pass& pass = flow.passes[index];
+  const bool is_product = layer.cost(flow, index, pass.extent).products > 0;
   int followed = -1;
   for (const Access& access : pass.accesses) {
     if (access.writes() || axes[access.operand] < 0) continue;
     const lamina_axis_map& map = access.axes[axes[access.operand]];
     if (map.kind != LAMINA_MAP_SAME || !pass.is_parallel(map.axis)) return false;
+    // An axis that cannot be cut is one whose entries depend on each other, as in a softmax. A
+    // product has granules only for speed.
+    if (!is_product && pass.extent[map.axis] > 1 && pass.granule[map.axis] == pass.extent[map.axis])
+      return false;
     if (followed >= 0 && followed != map.axis) return false;
     followed = map.axis;
   }
@@ -69,7 +76,8 @@ bool propagate_through_pass(const Pass& pass, const Dataflow& flow, std::vector<
   return true;
 }
 
-bool propagate_through_dataflow(Graph& graph, const Dataflow& flow, TensorId source) {
+bool propagate_through_dataflow(Graph& graph, const Layer& layer, TensorId source) {
+  const Dataflow flow = layer.dataflow();
   std::vector<int> axes(flow.operands.size(), -1);
   for (size_t i = 0; i < axes.size(); ++i) {
     const Operand& operand = flow.operands[i];
@@ -79,8 +87,8 @@ bool propagate_through_dataflow(Graph& graph, const Dataflow& flow, TensorId sou
     if (bound.source != source || !flow.uses_input(operand.index)) return false;
     axes[i] = bound.axis;
   }
-  for (const Pass& pass : flow.passes) {
-    if (!propagate_through_pass(pass, flow, axes)) return false;
+  for (int pass = 0; pass < std::ssize(flow.passes); ++pass) {
+    if (!propagate_through_pass(layer, flow, pass, axes)) return false;
   }
   for (size_t i = 0; i < axes.size(); ++i) {
     if (flow.operands[i].kind != Operand::Kind::output || axes[i] < 0) continue;
@@ -103,14 +111,13 @@ void propagate_bounds(Graph& graph, const Layer& layer, const Registry& registry
   const Traits traits = layer.traits();
   if (traits.is_view && *bounded == node.inputs[0]
           ? propagate_through_view(graph, node, traits, registry)
-          : propagate_through_dataflow(graph, layer.dataflow(), input.bound->source)) {
+          : propagate_through_dataflow(graph, layer, input.bound->source)) {
     return;
   }
   fail(
       "{}: the data decide the size of {} on axis {} (at most {}), and this layer does not simply "
-      "pass that axis on\ncut the model before it, with --output {}",
-      node.describe(), in_quotes(input.name), input.bound->axis, input.shape[input.bound->axis],
-      in_quotes(input.name));
+      "pass that axis on",
+      node.describe(), in_quotes(input.name), input.bound->axis, input.shape[input.bound->axis]);
 }
 
 }  // namespace lamina::core

@@ -1,14 +1,14 @@
-// resolve() goes through the nodes once, in order, and hands each to the Resolver. This file has
-// that loop, and words the problems that it finds.
+// resolve() checks the model's inputs, has a NodeWalk go through its nodes, and words the problems
+// that they find.
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <set>
 
 #include "core/base/shell.hpp"
+#include "core/compiler/passes/node_walk.hpp"
 #include "core/compiler/passes/passes.hpp"
-#include "core/compiler/passes/resolver.hpp"
 #include "core/graph/state.hpp"
-#include "core/importer/import.hpp"
 
 namespace lamina::core {
 namespace {
@@ -45,17 +45,6 @@ std::string input_problem(const Input& input, const Tensor& tensor) {
   return {};
 }
 
-void check_not_refused(const Node& node) {
-  const Attribute* refusal = node.find_attribute(refusal_attribute);
-  const auto* reasons = refusal ? std::get_if<Attribute::Strings>(&refusal->value) : nullptr;
-  if (reasons != nullptr && !reasons->empty()) fail("{}: {}", node.describe(), reasons->front());
-}
-
-struct Fault {
-  std::string node, problem;
-  bool is_unknown_operator = false;
-};
-
 std::string plugin_hint(const Node& node, const std::string& model) {
   std::string folder = node.type;
   for (char& c : folder) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
@@ -66,7 +55,7 @@ std::string plugin_hint(const Node& node, const std::string& model) {
 
 // Adds the faults to the resolution's problems, except those of nodes that were pruned, such as the
 // nodes of a branch that is not taken. An unknown operator is listed once for all its nodes.
-void list_faults(const std::vector<Fault>& faults, const std::string& model,
+void list_faults(const std::vector<NodeFault>& faults, const std::string& model,
                  Resolution& resolution) {
   struct Unknown {
     size_t place;
@@ -76,7 +65,7 @@ void list_faults(const std::vector<Fault>& faults, const std::string& model,
   std::map<std::string_view, const Node*> nodes;
   for (const Node& node : resolution.graph.nodes) nodes[node.name] = &node;
   std::map<std::string, Unknown> unknown;
-  for (const Fault& fault : faults) {
+  for (const NodeFault& fault : faults) {
     const auto found = nodes.find(fault.node);
     if (found == nodes.end()) continue;
     const Node& node = *found->second;
@@ -96,28 +85,29 @@ void list_faults(const std::vector<Fault>& faults, const std::string& model,
   }
 }
 
-bool is_sound_choice(const Node& node) {
-  return node.find_attribute(choice_attribute) != nullptr &&
-         node.inputs.size() == 1 + 2 * node.outputs.size() &&
-         std::count(node.inputs.begin(), node.inputs.end(), no_tensor) == 0 &&
-         std::count(node.outputs.begin(), node.outputs.end(), no_tensor) == 0;
-}
-
-// A choice is the node that an importer makes of a conditional. Its inputs are the condition and
-// the results of both branches. If the condition is a constant, this replaces the choice's outputs
-// by the results of the branch that is taken, and returns true.
-bool choose(const Node& original, const Node& node, WorkingGraph& work,
-            std::vector<bool>& is_blocked) {
-  const Tensor& condition = work.graph[node.inputs[0]];
-  if (!condition.is_constant() || condition.shape.product() != 1) return false;
-  const size_t first = condition.values().to_vector<float>()[0] != 0 ? 1 : 1 + node.outputs.size();
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    is_blocked[node.outputs[i]] = is_blocked[original.inputs[first + i]];
-    work.replace(node.outputs[i], node.inputs[first + i]);
+// Tells how to compile the part of the model that could be resolved. Its last tensors are those
+// that unresolved nodes read, and the outputs that are sound. Returns nothing where that is not
+// much help.
+std::string cut_hint(const Graph& graph, const std::set<std::string>& names_in_model) {
+  constexpr size_t most_names = 24;
+  const Links links(graph);
+  const auto is_unresolved = [&](int node) {
+    const std::vector<TensorId>& outputs = graph.nodes[node].outputs;
+    return std::any_of(outputs.begin(), outputs.end(),
+                       [&](TensorId id) { return id != no_tensor && !graph[id].is_known(); });
+  };
+  std::string flags;
+  size_t count = 0;
+  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
+    const std::vector<int>& readers = links.readers[id];
+    if (!graph[id].is_known() || links.producer[id] == no_node ||
+        !(links.is_output[id] || std::any_of(readers.begin(), readers.end(), is_unresolved))) {
+      continue;
+    }
+    if (++count > most_names || !names_in_model.contains(graph[id].name)) return {};
+    flags += " --output " + shell_word(graph[id].name);
   }
-  work.count_reads(node, -1);
-  work.release(node.reads());
-  return true;
+  return flags.empty() ? "" : "\nto compile what comes before, cut the model with" + flags;
 }
 
 }  // namespace
@@ -128,54 +118,30 @@ Resolution try_resolve(Graph graph, const Registry& registry, const std::string&
   WorkingGraph work(prune(std::move(graph)), pending);
   Resolver resolver(work, registry, disabled);
   std::vector<std::string> problems;
-  std::vector<Fault> faults;
-  // A tensor is blocked if it depends on a node or an input that has a fault. Its shape is then
-  // unknown, so all that can be checked of its readers is whether their operators are known.
-  std::vector<bool> is_blocked(work.graph.tensors.size());
+  NodeWalk walk(work, resolver, registry);
+  std::set<std::string> names_in_model;
+  for (const Tensor& tensor : work.graph.tensors) names_in_model.insert(tensor.name);
   std::vector<Input> inputs = work.graph.inputs;
   for (const StatePair& state : work.graph.states) inputs.push_back({state.name, state.input});
   for (const Input& input : inputs) {
     const std::string problem = input_problem(input, work.graph[input.tensor]);
-    is_blocked[input.tensor] = !problem.empty();
-    if (!problem.empty()) problems.push_back(problem);
+    if (problem.empty()) continue;
+    problems.push_back(problem);
+    walk.block(input.tensor);
   }
-
-  for (const Node& original : pending) {
-    Node node = original;
-    bool blocked = false;
-    for (TensorId& id : node.inputs) {
-      blocked = blocked || (id != no_tensor && is_blocked[id]);
-      id = work.current(id);
-    }
-    // The reads are counted again, since two inputs may have been replaced by the same tensor.
-    work.count_reads(original, -1);
-    work.count_reads(node, 1);
-    const bool is_choice = is_sound_choice(node);
-    if (is_choice && choose(original, node, work, is_blocked)) continue;
-    try {
-      if (!is_choice || !is_blocked[original.inputs[0]]) check_not_refused(node);
-      if (!blocked) {
-        resolver.settle(node);
-        continue;
-      }
-      if (!is_choice && !resolver.is_known(node)) registry.create(work.graph, node);
-    } catch (const UnknownOperator& error) {
-      faults.push_back({node.name, error.what(), true});
-    } catch (const std::exception& error) {
-      const std::string problem = error.what();
-      const bool names_it = problem.starts_with(node.describe());
-      faults.push_back(
-          {node.name, names_it ? problem : fmt::format("{}: {}", node.describe(), problem)});
-    }
-    for (const TensorId id : node.outputs) {
-      if (id == no_tensor) continue;
-      is_blocked[id] = true;
-      work.graph[id].dtype = DType::unknown;
-    }
-    work.append(std::move(node));
+  const bool has_sound_inputs = problems.empty();
+  walk.walk(pending);
+  for (const Output& output : work.graph.outputs) {
+    if (!walk.is_list(output.tensor)) continue;
+    problems.push_back(
+        fmt::format("output {} is a sequence: only tensors are supported", in_quotes(output.name)));
   }
   Resolution resolution{work.finish(), std::move(problems)};
-  list_faults(faults, model, resolution);
+  const size_t listed = resolution.problems.size();
+  list_faults(walk.faults(), model, resolution);
+  if (has_sound_inputs && resolution.problems.size() > listed) {
+    resolution.problems.back() += cut_hint(resolution.graph, names_in_model);
+  }
   if (!resolution.problems.empty()) return resolution;
   for (const StatePair& state : resolution.graph.states) {
     if (std::string mismatch = mismatch_of(resolution.graph, state); !mismatch.empty())

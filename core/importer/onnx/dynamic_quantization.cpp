@@ -7,6 +7,7 @@
 #include "core/graph/links.hpp"
 #include "core/importer/builder.hpp"
 #include "core/importer/onnx/onnx.hpp"
+#include "core/importer/onnx/quantized_constants.hpp"
 
 namespace lamina::core::onnx {
 namespace {
@@ -20,7 +21,10 @@ class Restorer {
   void run() {
     for (const Node& node : nodes_) {
       out_.hand_on(node.name);
-      if (!restore_product(node) && !restore_lstm(node)) out_.add(node);
+      if (!restore_product(node) && !restore_fused_product(node) && !restore_lstm(node) &&
+          !merge_cast(node)) {
+        out_.add(node);
+      }
     }
   }
 
@@ -81,6 +85,44 @@ class Restorer {
     return true;
   }
 
+  // ONNX Runtime's optimiser makes one node of that pattern, with or without the quantization of
+  // its first operand.
+  bool restore_fused_product(const Node& node) {
+    const bool quantizes = node.op() == "com.microsoft::DynamicQuantizeMatMul";
+    if ((!quantizes && node.op() != "com.microsoft::MatMulIntegerToFloat") ||
+        node.outputs.size() != 1) {
+      return false;
+    }
+    const std::string name = node.name + "/real";
+    const auto real = [&](size_t integers, size_t scale, size_t zero_point) {
+      const Node* quantize = maker(&node, integers, "DynamicQuantizeLinear");
+      const std::vector<TensorId> given{optional_input(node, integers), optional_input(node, scale),
+                                        optional_input(node, zero_point)};
+      if (quantize != nullptr && quantize->outputs == given) return optional_input(*quantize, 0);
+      return out_.emit(name, "Mul", {centred(name, given[0], given[2]), given[1]});
+    };
+    const TensorId a = quantizes ? optional_input(node, 0) : real(0, 2, 4);
+    const TensorId b = quantizes ? real(1, 2, 3) : real(1, 3, 5);
+    const TensorId bias = optional_input(node, quantizes ? 4 : 6);
+    const TensorId sums =
+        out_.emit(node.name, "MatMul", {a, b}, {}, bias == no_tensor ? node.outputs[0] : no_tensor);
+    if (bias != no_tensor) out_.emit(node.name + "/bias", "Add", {sums, bias}, {}, node.outputs[0]);
+    return true;
+  }
+
+  // Integer sums that are cast to floats may as well be computed in floats, which is far faster.
+  bool merge_cast(const Node& cast) {
+    const Node* conv = maker(&cast, 0, "ConvInteger");
+    const Node* product = conv != nullptr ? conv : maker(&cast, 0, "MatMulInteger");
+    if (product == nullptr || !casts_to(cast, DType::f32)) return false;
+    Node merged = *product;
+    merged.name = cast.name;
+    merged.outputs = cast.outputs;
+    merged.attributes.push_back(int_attribute("lamina.as_float", 1));
+    out_.add(std::move(merged));
+    return true;
+  }
+
   // Whether the operand's own zero point is subtracted, and its own scale multiplied back.
   static bool undoes(const Node* quantize, const Node* product, const Node* scales,
                      size_t operand) {
@@ -118,7 +160,10 @@ class Restorer {
 }  // namespace
 
 Graph restore_dynamically_quantized(Graph graph) {
-  const auto is_dynamic = [](const Node& node) { return node.type.starts_with("DynamicQuantize"); };
+  const auto is_dynamic = [](const Node& node) {
+    return node.type.starts_with("DynamicQuantize") ||
+           node.type.find("Integer") != std::string::npos;
+  };
   if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_dynamic)) return graph;
   Restorer(graph).run();
   return prune(std::move(graph));

@@ -47,6 +47,7 @@ class Expansion {
     NodeProto node{prefix_ + (inner.name.empty() ? std::string(inner.type) : inner.name),
                    inner.domain, inner.type, inner.overload, inner.opset};
     node.chooses = inner.chooses;
+    node.made = inner.made;
     for (const std::string& name : inner.inputs) node.inputs.push_back(rename(name));
     for (const std::string& name : inner.outputs) node.outputs.push_back(rename(name));
     for (const AttributeProto& attribute : inner.attributes) {

@@ -60,7 +60,7 @@ FunctionProto parse_function(std::string_view bytes) {
       case function_field::input: function.inputs.push_back(field.bytes()); break;
       case function_field::output: function.outputs.push_back(field.bytes()); break;
       case function_field::node:
-        append_with_branches(parse_node(field.bytes()), function.nodes, 0);
+        append_with_subgraphs(parse_node(field.bytes()), function.nodes, 0);
         break;
       case function_field::opset_import: parse_opset(field.bytes(), opsets); break;
       case function_field::domain: function.domain = plain_domain(field.bytes()); break;
@@ -104,7 +104,7 @@ void parse_graph(std::string_view bytes, ModelProto& model, int depth) {
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
       case graph_field::node:
-        append_with_branches(parse_node(field.bytes()), model.nodes, depth);
+        append_with_subgraphs(parse_node(field.bytes()), model.nodes, depth);
         break;
       case graph_field::initializer: model.initializers.push_back(field.bytes()); break;
       case graph_field::input: model.inputs.push_back(parse_value_info(field.bytes())); break;

@@ -27,7 +27,8 @@ struct NodeProto {
   int opset = 0;                             // 0 if no opset is declared for the node's domain.
   std::vector<std::string> inputs, outputs;  // An empty name is an absent operand.
   std::vector<AttributeProto> attributes;
-  bool chooses = false;  // Set for an If whose branches were inlined: see choice_attribute.
+  bool chooses = false;         // Set for an If whose branches were inlined: see choice_attribute.
+  std::vector<Attribute> made;  // Attributes that the importer gave it, and that no file holds.
 };
 
 struct FunctionProto {
@@ -59,10 +60,10 @@ ValueInfoProto parse_value_info(std::string_view bytes);
 // Adds the contents of a GraphProto to `model`. `depth` counts the graphs around it.
 void parse_graph(std::string_view bytes, ModelProto& model, int depth);
 
-// Appends a node. Before an If, it appends the nodes of both branches. Exporters write conditions
-// that depend only on shapes, as for PyTorch's squeeze(), and one branch can then be chosen at
-// compile time.
-void append_with_branches(NodeProto node, std::vector<NodeProto>& nodes, int depth);
+// Appends a node, and the nodes of its subgraphs. An If gets both branches before it: exporters
+// write conditions that depend only on shapes, as for PyTorch's squeeze(), and one branch can then
+// be chosen at compile time. A Loop or a Scan becomes its body between a head and a tail.
+void append_with_subgraphs(NodeProto node, std::vector<NodeProto>& nodes, int depth);
 
 struct AttributeValue {
   enum class Kind { plain, tensor, graph, other };

@@ -21,8 +21,8 @@ constexpr size_t most_attributes = 1024;
 constexpr int newest_opset = 29;
 
 constexpr const char* control_flow =
-    "control flow is not supported, since every tile and buffer is planned before the run\n"
-    "export one branch, unroll the loop, or cut the graph before it with --output";
+    "this control flow is not supported, since every tile and buffer is planned before the run\n"
+    "export one branch, or a loop of a fixed count at opset 9 or later";
 
 // Attributes of ONNX's operators that name an element type.
 bool names_a_type(std::string_view attribute) {
@@ -78,6 +78,19 @@ void spell_out_valid_padding(Node& node) {
       (node.domain.empty() || node.op() == "com.microsoft::QLinearAveragePool")) {
     std::erase_if(node.attributes, is_padding);
   }
+}
+
+// Returns why a node that another toolchain wrote for its own hardware cannot run, or null.
+const char* foreign_build_problem(const Node& node) {
+  if (node.domain == "com.microsoft.nchwc") {
+    return "ONNX Runtime saved this model with its weights reordered for one CPU\n"
+           "give the original model, or save it at the level ORT_ENABLE_EXTENDED";
+  }
+  if (node.op() == "com.microsoft::EPContext") {
+    return "the model was compiled for another accelerator, and holds that one's code in place of "
+           "its layers\ngive the model that it was compiled from";
+  }
+  return nullptr;
 }
 
 class Importer {
@@ -191,7 +204,7 @@ class Importer {
     const auto about = [&](const std::string& cause) {
       return fmt::format("attribute {} {}", in_quotes(proto.name), cause);
     };
-    if (proto.name == refusal_attribute || proto.name == choice_attribute) {
+    if (proto.name.starts_with("lamina.")) {
       return refuse_node(node, about("has a reserved name"));
     }
     if (value.kind == Kind::graph) return refuse_node(node, control_flow);
@@ -248,7 +261,9 @@ class Importer {
     } else {
       for (const AttributeProto& attribute : proto.attributes) add_attribute(node, attribute);
     }
+    node.attributes.insert(node.attributes.end(), proto.made.begin(), proto.made.end());
     spell_out_valid_padding(node);
+    if (const char* problem = foreign_build_problem(node)) refuse_node(node, problem);
     if (proto.chooses && node.find_attribute(refusal_attribute) == nullptr) {
       refuse_node(node, control_flow);
       node.attributes.push_back(int_attribute(std::string(choice_attribute), 1));
@@ -278,7 +293,7 @@ class Importer {
 
 Graph import(std::string_view bytes, const std::string& path) {
   Graph graph = Importer(path).translate(parse_model(bytes));
-  return restore_dynamically_quantized(bypass_sequences(replace_withdrawn(std::move(graph))));
+  return restore_dynamically_quantized(translate_sequences(replace_withdrawn(std::move(graph))));
 }
 
 std::vector<Tensor> declared_tensors(std::string_view bytes) {

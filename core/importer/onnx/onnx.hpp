@@ -16,8 +16,9 @@ std::vector<Tensor> declared_tensors(std::string_view bytes);
 // Rewrites the experimental operators that ONNX has withdrawn as current ones.
 Graph replace_withdrawn(Graph graph);
 
-// Makes each SequenceAt of a SplitToSequence read its part directly from the tensor that is split.
-Graph bypass_sequences(Graph graph);
+// Turns sequences into lists (see list_attribute). A reader of a SplitToSequence, whose length
+// depends on a shape, reads the tensor that is split instead.
+Graph translate_sequences(Graph graph);
 
 // Turns the integer products from ONNX Runtime's dynamic quantizer back into float ones.
 Graph restore_dynamically_quantized(Graph graph);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/importer/builder.hpp"
 #include "core/importer/tflite/file.hpp"
@@ -20,13 +21,35 @@ const file::Model& verified(std::string_view bytes, const std::string& path) {
   return model;
 }
 
+// The custom operators that vendors' compilers leave in place of a model's layers.
+constexpr std::pair<std::string_view, std::string_view> accelerators[] = {
+    {"ethos-u", "Arm's Ethos-U, by Vela"},
+    {"edgetpu-custom-op", "Google's Edge TPU"},
+    {"NeutronGraph", "NXP's Neutron NPU"},
+    {"vsi-npu", "VeriSilicon's NPU"},
+    {"DISPATCH_OP", "an NPU, by LiteRT's compiler"}};
+
+void check_is_portable(const file::Model& model, const std::string& path) {
+  for (uint32_t i = 0; i < length(model.operator_codes()); ++i) {
+    const flatbuffers::String* code = model.operator_codes()->Get(i)->custom_code();
+    for (const auto& [name, accelerator] : accelerators) {
+      check(code == nullptr || code->string_view() != name,
+            "{} was compiled for {}, and holds that one's code in place of its layers: give the "
+            ".tflite file that it was compiled from",
+            path, accelerator);
+    }
+  }
+}
+
 class Reader {
  public:
   Reader(std::string_view bytes, const file::Model& model)
       : bytes_(bytes), model_(model), stored_(*model.subgraphs()->Get(0)), budget_(bytes.size()) {}
 
   Graph read(const std::string& path) {
+    check_is_portable(model_, path);
     for (uint32_t i = 0; i < length(stored_.tensors()); ++i) add_tensor(i);
+    for (const int32_t id : list_of(stored_.outputs())) model_outputs_.insert(id);
     for (const int32_t id : list_of(stored_.inputs())) {
       const bool is_named = id >= 0 && id < std::ssize(graph_.tensors);
       noting("input " +
@@ -250,6 +273,26 @@ class Reader {
     return true;
   }
 
+  // A complex tensor between two operators. See split_complex().
+  bool is_inner_complex(TensorId id) const {
+    const file::Tensor& stored = *stored_.tensors()->Get(id);
+    return stored.type() == file::TensorType::COMPLEX64 && !graph_[id].is_constant() &&
+           !model_outputs_.contains(id);
+  }
+
+  // A fused LSTM keeps its state in two variables. Each run starts from zeros, as LiteRT does after
+  // a reset, unless another operator could have written them.
+  void start_from_zero_state(Node& node) {
+    if (node.type != "UNIDIRECTIONAL_SEQUENCE_LSTM") return;
+    for (const size_t input : {18, 19}) {
+      const TensorId id = optional_input(node, input);
+      if (id != no_tensor && stored_.tensors()->Get(id)->is_variable() &&
+          states_.insert(id).second) {
+        node.inputs[input] = no_tensor;
+      }
+    }
+  }
+
   void add_node(const file::Operator& stored) {
     Node node{.domain = domain};
     std::string fault;
@@ -277,9 +320,14 @@ class Reader {
                      bytes_of(stored.custom_options(), stored.large_custom_options_offset(),
                               stored.large_custom_options_size()),
                      budget_);
+    start_from_zero_state(node);
     for (const std::vector<TensorId>* ids : {&node.inputs, &node.outputs}) {
-      for (const TensorId id : *ids) {
-        if (id != no_tensor && !faults_[id].empty()) refuse_node(node, faults_[id]);
+      for (size_t i = 0; i < ids->size(); ++i) {
+        const TensorId id = (*ids)[i];
+        if (id == no_tensor || faults_[id].empty()) continue;
+        if (!is_inner_complex(id) || i > 0 || !takes_complex(node.type, ids == &node.outputs)) {
+          refuse_node(node, faults_[id]);
+        }
       }
     }
     graph_.nodes.push_back(std::move(node));
@@ -295,6 +343,7 @@ class Reader {
   UniqueNames names_;
   std::vector<std::string> faults_;  // This and the next member are indexed by tensor.
   std::vector<bool> is_defined_;
+  std::set<int32_t> model_outputs_, states_;
   std::vector<std::string> problems_;
 };
 

@@ -196,6 +196,27 @@ void gather(Translator& t, const char*) {
            {int_attribute("batch_dims", batch)});
 }
 
+// Updates that fall on one element add up.
+void scatter(Translator& t, const char*) {
+  const TensorId zero = t.constant(Array::zeros(t.declared_output().dtype, {}));
+  t.finish("ScatterND", {t.unpinned("Expand", {zero, t.input(2)}), t.input(0), t.input(1)},
+           {text_attribute("reduction", "add")});
+}
+
+void true_places(Translator& t, const char*) {
+  t.finish("Transpose", {t.unpinned("NonZero", {t.input(0)})});
+}
+
+void suppression(Translator& t, const char*) {
+  if (t.has_input(5)) {
+    const Tensor& sigma = t.declared(5);
+    check(sigma.is_constant() && sigma.values().to_vector<float>() == std::vector{0.0F},
+          "soft suppression is not supported: its sigma must be 0");
+  }
+  t.finish("lamina::PaddedSuppression", t.node().inputs, {}, Layout::source,
+           Translator::all_outputs);
+}
+
 constexpr Rule shape_table[] = {
     {"DENSIFY", as_is, "Identity"},
     {"RESHAPE", reshape},
@@ -223,6 +244,10 @@ constexpr Rule shape_table[] = {
     {"MIRROR_PAD", pad, "reflect"},
     {"GATHER", gather},
     {"GATHER_ND", as_is, "GatherND"},
+    {"SCATTER_ND", scatter},
+    {"WHERE", true_places},
+    {"NON_MAX_SUPPRESSION_V4", suppression},
+    {"NON_MAX_SUPPRESSION_V5", suppression},
     {"EMBEDDING_LOOKUP", swapped, "Gather"},
     {"SPACE_TO_BATCH_ND", as_is, "lamina::SpaceToBatch"},
     {"BATCH_TO_SPACE_ND", as_is, "lamina::BatchToSpace"},

@@ -23,6 +23,14 @@ Graph read(std::string_view bytes, const std::string& path);
 // stored integers and ignores its scale and zero point. translate() calls this first.
 Graph read_integers_as_litert_does(Graph source);
 
+// Whether split_complex() can give that operator a complex tensor as its first input, or as its
+// first output.
+bool takes_complex(std::string_view type, bool as_output);
+// Replaces each complex tensor by two real ones. RFFT2D then writes both, REAL, IMAG and
+// COMPLEX_ABS read both, and an operator that only moves elements runs once for each. translate()
+// calls this.
+Graph split_complex(Graph source);
+
 // Writes those nodes as ONNX's where it can, and leaves the others to plugins.
 Graph translate(Graph source);
 

@@ -17,7 +17,8 @@ constexpr int64_t place_in_nchw[] = {0, 2, 3, 1};  // Also the permutation from 
 enum Activation { none, relu, relu_n1_to_1, relu6, tanh };
 
 const Rule* find_rule(const std::string& type) {
-  for (const std::span<const Rule> rules : {image_rules(), arithmetic_rules(), shape_rules()}) {
+  for (const std::span<const Rule> rules :
+       {image_rules(), arithmetic_rules(), shape_rules(), signal_rules()}) {
     for (const Rule& rule : rules) {
       if (rule.source == type) return &rule;
     }
@@ -306,7 +307,7 @@ void Translator::finish_conversion(Layout layout) {
 Graph translate(Graph graph) {
   // A quantized state thereby keeps its integers, as inputs and outputs do.
   const int states = expose_states(graph);
-  graph = read_integers_as_litert_does(std::move(graph));
+  graph = split_complex(read_integers_as_litert_does(std::move(graph)));
   // Where only weights are quantized, they are a smaller way to store floats.
   const auto is_quantized_activation = [](const Tensor& x) {
     return x.encoding && !x.is_constant();

@@ -107,5 +107,6 @@ struct Rule {
 std::span<const Rule> image_rules();
 std::span<const Rule> arithmetic_rules();
 std::span<const Rule> shape_rules();
+std::span<const Rule> signal_rules();
 
 }  // namespace lamina::core::tflite

@@ -1,3 +1,4 @@
+#include "core/compiler/passes/bounds.hpp"
 #include "core/compiler/passes/passes.hpp"
 #include "core/tools/validator/checks.hpp"
 #include "core/tools/validator/isolation.hpp"
@@ -22,10 +23,12 @@ struct Spy {
 };
 
 // The network's outputs before any rewrite. Empty if one of its operators has no layer, and exists
-// only to be rewritten.
+// only to be rewritten, or if a layer would take the padding of a bounded tensor for real.
 std::vector<Array> run_as_written(Network network, const Registry& registry) {
   try {
-    for (Node& node : network.graph.nodes) registry.infer(network.graph, node);
+    for (Node& node : network.graph.nodes) {
+      propagate_bounds(network.graph, registry.infer(network.graph, node), registry);
+    }
   } catch (const Error&) {
     return {};
   }

@@ -277,7 +277,7 @@ std::vector<Check> plan_checks(const CheckOptions& options) {
   }
   // --layer with an operator's name chooses the rewrites of that operator, unless the library has a
   // layer for it.
-  std::vector<std::string> untried;
+  std::set<std::string> untried;
   const bool has_layer = !options.layer.empty() && !checks.empty();
   for (int index = 0; index < std::ssize(plugin.rewrites); ++index) {
     const lamina_rewrite& rewrite = plugin.rewrites[index];
@@ -296,7 +296,7 @@ std::vector<Check> plan_checks(const CheckOptions& options) {
             report_omission(not_compared(rewrite.name));
         });
     tally->left = checks.size() - first;
-    if (tally->left == 0 && options.example < 0) untried.emplace_back(rewrite.name);
+    if (tally->left == 0 && options.example < 0) untried.emplace(rewrite.name);
   }
   for (const lamina_graph_pass& pass : plugin.passes) {
     if (!options.layer.empty() && options.layer != pass.name) continue;

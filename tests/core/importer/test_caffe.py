@@ -496,3 +496,10 @@ def test_bad_weights(tmp_path, cause):
     prototxt, weights = write(tmp_path, INPUT + FC)
     weights.write_bytes(BAD_WEIGHTS[cause])
     assert cause in refusal("compile", prototxt, "--weights", weights, "-o", tmp_path / "net.lam")
+
+
+def test_axpy_scales_each_channel_and_adds(tmp_path):
+    means = pooling("pool: AVE global_pooling: true", tops="a")
+    files = write(tmp_path, INPUT + means + TANH + layer("Axpy", bottoms="a x t"))
+    [y] = run_model(build(files, *BATCH), X)
+    np.testing.assert_allclose(y, X.mean((2, 3), keepdims=True) * X + np.tanh(X), atol=1e-5)

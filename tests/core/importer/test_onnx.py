@@ -242,11 +242,6 @@ def test_members_of_a_split_sequence(tmp_path):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-def test_a_size_that_the_data_decide_is_refused(tmp_path):
-    model = parse("g (float[2,3] x) => (int64 y) { y = NonZero(x) }")
-    assert "the data decide the size" in message(save(model, tmp_path))
-
-
 def floats(dims, count):
     return adding(TensorProto(name="w", data_type=1, dims=dims, raw_data=bytes(4 * count)))
 

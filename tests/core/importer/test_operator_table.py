@@ -17,7 +17,13 @@ What the built-in plugins run. This page is generated from `lamina plugin list -
 - The importers translate [further ONNX operators](importing.md#onnx) and [TFLite's](tflite.md).
 - [Built-in layers](layers.md) gives their limits and behaviour.
 """
-SECTIONS = {"": "ONNX", "caffe": "Caffe", "tflite": "TFLite", "lamina": "Lamina's own"}
+SECTIONS = {
+    "": "ONNX",
+    "com.microsoft": "ONNX Runtime's (`com.microsoft`)",
+    "caffe": "Caffe",
+    "tflite": "TFLite",
+    "lamina": "Lamina's own",
+}
 
 
 def with_opsets(entry):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from support.command import refusal, run_model
+from support.command import run_model
 from support.onnx_builder import Net, run_onnxruntime
 from support.peer import assert_like_onnxruntime
 
@@ -43,6 +43,3 @@ def test_only_the_first_detections_are_taken(tmp_path):
     assert many.shape[1] == 10 > few.shape[1]
     reference = run_model(tmp_path / "net.lam", feeds, "--executor", "reference")
     np.testing.assert_equal(reference, [many, few])
-
-    all_but_the_last = net.save(tmp_path / "net.onnx", kept_boxes(net, 0, -1))
-    assert "the data decide the size" in refusal("compile", all_but_the_last, "-o", tmp_path / "a")

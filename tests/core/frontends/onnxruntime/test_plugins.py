@@ -13,19 +13,15 @@ pytestmark = needs_provider
 X = np.random.default_rng(0).normal(size=(2, 12)).astype(np.float32)
 
 
-def quick_gelu(x):
-    return x / (1 + np.exp(-1.702 * x))
-
-
 @pytest.mark.parametrize("calib, least_db", [(None, 80), (X, 25)])
 def test_shapes_are_known_behind_an_operator_and_a_foreign_node(tmp_path, calib, least_db):
     net = Net()
     y = net.add("com.acme::Thin", net.input("x", ["N", 12]), step=4)
     weights = net.random(3, 5)
-    y = net.add("MatMul", net.add("com.microsoft::QuickGelu", y, name="foreign"), weights)
+    y = net.add("MatMul", net.add("com.microsoft::Trilu", y, name="foreign"), weights)
     session = Session(net.save(tmp_path / "net.onnx", y), plugin_path=PLUGINS, calib=calib)
     assert list(session.reasons) == ["foreign"]
-    assert snr(quick_gelu(X[:, ::4]) @ weights, session.on(X)) >= least_db
+    assert snr(np.triu(X[:, ::4]) @ weights, session.on(X)) >= least_db
 
 
 def test_onnxruntime_is_told_a_pointwise_operators_shape(tmp_path):

@@ -23,13 +23,13 @@ def with_foreign_nodes(net, path):
     for node in model.graph.node:
         if node.input[0] in net.shapes and (net.chance(0.3) or not nodes):
             name = f"foreign{len(nodes)}"
-            foreign = {"domain": "com.microsoft", "alpha": 0.0}
-            nodes.append(helper.make_node("QuickGelu", node.input[:1], [name], name, **foreign))
+            foreign = {"domain": "ai.onnx.ml", "offset": [0.0], "scale": [0.5]}
+            nodes.append(helper.make_node("Scaler", node.input[:1], [name], name, **foreign))
             node.input[0] = name
         nodes.append(node)
     graph = model.graph
     graph.CopyFrom(helper.make_graph(nodes, "cut", graph.input, graph.output, graph.initializer))
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
     onnx.save(model, path)
     return path
 

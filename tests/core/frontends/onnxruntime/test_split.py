@@ -15,7 +15,7 @@ from support.peer_quantizer import quantize_with_onnxruntime
 from support.provider import Session
 
 pytestmark = needs_provider
-FOREIGN = "com.microsoft::QuickGelu"  # Only ONNX Runtime has it.
+FOREIGN = "com.microsoft::Trilu"  # Only ONNX Runtime has it.
 FRAMES = np.random.default_rng(1).normal(size=(12, 3, 12, 12)).astype(np.float32)
 X = FRAMES[:1]
 
