@@ -17,6 +17,8 @@ from support.command import BUILD, SOURCE
 
 GENERATORS = [
     *(f"core/importer/test_{name}.py" for name in ["onnx", "quantized_onnx", "caffe", "tflite"]),
+    "core/importer/test_tflite_variables.py",
+    "end_to_end/test_state.py",
     "core/io/test_image_formats.py",
     "core/io/test_tensor_files.py",
     "core/driver/test_options.py",

@@ -1,6 +1,7 @@
 // Checks that each weight multiplies the tensor, and has the bias, that its role names. The f32
 // kernel runs with an observer, and the products that it shows are compared with those tensors.
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "core/interpreter/interpreter.hpp"
