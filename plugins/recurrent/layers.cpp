@@ -123,6 +123,7 @@ class Recurrent {
   void prepare(Host& host) {
     for (Product& product : from_input_) product.prepare(host);
     for (Product& product : from_state_) product.prepare(host);
+    host.takes_slices();
   }
 
   // The buffers are those of `enum Buffer`.

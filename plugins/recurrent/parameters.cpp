@@ -68,9 +68,15 @@ Operands Product::operands_of(const void* vector, AnyView weights, AnyView corre
 }
 
 void Product::prepare(Host& host) {
+  // Fetching all the weights in every time step would take many times as long as multiplying them.
+  // So on a port, a prepared product reads constant ones where the node has them.
+  reads_node_ = host.planned_tile() != nullptr && node_.input(weights_).is_constant();
   if (!node_.is_quantized()) return;
-  convolution_.prepare(host, operands_of(nullptr, node_.input(weights_),
-                                         node_.optional_input(correction_of(weights_)), nullptr));
+  lamina_host abi = host.abi();
+  abi.planned_tile = nullptr;  // The tiles cut time, and never this product.
+  Host whole(abi);
+  convolution_.prepare(whole, operands_of(nullptr, node_.input(weights_),
+                                          node_.optional_input(correction_of(weights_)), nullptr));
 }
 
 int64_t Product::rows_per_fetch() const {
@@ -84,8 +90,11 @@ int64_t Product::fetched_bytes() const {
 }
 
 void Product::add_to(const Tile& tile, const void* vector, float* sums) const {
-  const Operands operands = operands_of(vector, tile.input<std::byte>(weights_),
-                                        tile.optional_input<std::byte>(correction_of(weights_)),
+  const auto view_of = [&](Input input) -> AnyView {
+    if (reads_node_) return node_.optional_input(input);
+    return tile.optional_input<std::byte>(input);
+  };
+  const Operands operands = operands_of(vector, view_of(weights_), view_of(correction_of(weights_)),
                                         node_.is_quantized() ? tile.scratch<void>(raw_sums) : sums);
   // A GRU's last gate has a product of its own, mostly with the same vector as the first two.
   if (first_row_ == 0) convolution_.observe(tile, weights_, operands);

@@ -59,6 +59,7 @@ class Product {
   Node node_;
   Input weights_;
   int64_t first_row_, rows_, depth_;
+  bool reads_node_ = false;
   Convolution convolution_;
 };
 

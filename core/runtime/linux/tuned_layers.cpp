@@ -65,7 +65,8 @@ class TunedLayers final : public KernelRunner {
     for (const Group& group : plan.groups) {
       while (std::ssize(workers_) < group.workers) {
         workers_.push_back({Blob::zeros(workspace_bytes_ + LAMINA_OVERREAD_BYTES),
-                            std::vector<void*>(most_buffers_)});
+                            std::vector<void*>(most_buffers_),
+                            std::vector<int64_t>(most_buffers_)});
       }
     }
   }
@@ -73,58 +74,56 @@ class TunedLayers final : public KernelRunner {
   void run(int step, int worker, const lamina_tile& planned) override {
     const std::optional<TunedStep>& tuned = steps_[step];
     if (!tuned) return program_.steps()[step].layer.run(planned);
-    const std::vector<int64_t>& sizes = tuned->scratch_bytes[planned.pass];
+    const std::vector<lamina_tile_buffer>& buffers = tuned->scratch[planned.pass];
     Worker& own = workers_[worker];
     std::byte* spare = own.workspace.data();
-    for (int i = 0; i < std::ssize(sizes); ++i) {
-      // A tuned kernel may want its buffer aligned further than the portable one did.
-      const bool suffices =
-          i < planned.scratch_count && sizes[i] <= planned.scratch_bytes[i] &&
-          (!tuned->is_prepared || reinterpret_cast<uintptr_t>(planned.scratch[i]) % alignment == 0);
+    for (int i = 0; i < std::ssize(buffers); ++i) {
+      const lamina_tile_buffer& buffer = buffers[i];
+      const bool suffices = i < planned.scratch_count && buffer.bytes <= planned.scratch_bytes[i] &&
+                            reinterpret_cast<uintptr_t>(planned.scratch[i]) % buffer.alignment == 0;
       own.scratch[i] = suffices ? planned.scratch[i] : spare;
-      spare += round_up(sizes[i], alignment);
+      own.scratch_bytes[i] = buffer.bytes;
+      spare += round_up(buffer.bytes, alignment);
     }
     lamina_tile tile = planned;
     tile.isa = static_cast<lamina_isa>(tuned->layer.isa());
-    tile.scratch_count = static_cast<int32_t>(sizes.size());
+    tile.scratch_count = static_cast<int32_t>(buffers.size());
     tile.scratch = own.scratch.data();
-    tile.scratch_bytes = sizes.data();
+    tile.scratch_bytes = own.scratch_bytes.data();
     tuned->layer.run(tile);
   }
 
  private:
   struct TunedStep {
     Layer layer;
-    bool is_prepared;
-    std::vector<std::vector<int64_t>> scratch_bytes;  // By pass and buffer.
+    std::vector<std::vector<lamina_tile_buffer>> scratch;  // By pass.
   };
   struct Worker {
     Blob workspace;
     std::vector<void*> scratch;
+    std::vector<int64_t> scratch_bytes;
   };
 
   std::optional<TunedStep> tuned_step(const Model& model, const BoundStep& verified,
                                       const std::vector<PlannedPass>& planned, Isa isa) {
-    const bool has_hook = verified.layer.type().prepare.prepare != nullptr;
-    if (planned.empty() || (has_hook && moves_operands(verified.flow))) return std::nullopt;
-    TunedStep tuned{load_layer(model.artifact(), *verified.step, model.registry()), has_hook};
+    if (planned.empty()) return std::nullopt;
+    TunedStep tuned{load_layer(model.artifact(), *verified.step, model.registry())};
     const bool takes_slices = tuned.layer.prepare(isa, &planned[0].largest);
     const Dataflow flow = tuned.layer.dataflow();
-    if (flow.passes.size() != planned.size()) return std::nullopt;
+    if (flow.passes.size() != planned.size() || (!takes_slices && moves_operands(flow)))
+      return std::nullopt;
     for (int pass = 0; pass < std::ssize(planned); ++pass) {
       if (!keeps_granules(planned[pass], verified.flow.passes[pass], flow.passes[pass]) ||
           (!takes_slices && is_sliced(planned[pass], flow.passes[pass]))) {
         return std::nullopt;
       }
-      std::vector<int64_t>& sizes = tuned.scratch_bytes.emplace_back();
+      std::vector<lamina_tile_buffer>& buffers = tuned.scratch.emplace_back();
       if (!has_work(flow.passes[pass], planned[pass].largest)) continue;
+      buffers = tuned.layer.scratch(pass, planned[pass].largest);
       int64_t total = 0;
-      for (const lamina_tile_buffer& buffer : tuned.layer.scratch(pass, planned[pass].largest)) {
-        sizes.push_back(buffer.bytes);
-        total += round_up(buffer.bytes, alignment);
-      }
+      for (const lamina_tile_buffer& buffer : buffers) total += round_up(buffer.bytes, alignment);
       workspace_bytes_ = std::max(workspace_bytes_, total);
-      most_buffers_ = std::max(most_buffers_, sizes.size());
+      most_buffers_ = std::max(most_buffers_, buffers.size());
     }
     return tuned;
   }

@@ -6,9 +6,8 @@
 // That layer computes the tiles on the plan's buffers. Its packed weights, and any scratch beyond
 // the plan's, belong to the context and lie outside the port's memories.
 //
-// A step keeps its portable kernel if the prepared layer has granules that the plan's tiles break,
-// or does not take the plan's slices. So does one that has a prepare hook and starts transfers
-// itself, since those must use the plan's scratch.
+// A step keeps its portable kernel if the prepared layer has granules that the plan's tiles break.
+// So does one that gets slices, or starts transfers itself, unless it says that it takes slices.
 #pragma once
 
 #include <memory>

@@ -45,7 +45,7 @@ constexpr Cause causes[] = {
      "padding"},
 };
 
-// Tuned kernels need no DMA, and get slices only on a port and if they take them.
+// Tuned kernels get slices and DMA only on a port, and only if they take them.
 constexpr unsigned host_stresses = stress_tiles | stress_order | stress_strides | stress_regions |
                                    stress_scratch | stress_outputs | stress_in_place;
 constexpr unsigned device_stresses =
@@ -144,8 +144,7 @@ void check_tilings(const Specimen& specimen, const Result& whole, const TrialBud
                   "round as lamina/abi/arithmetic.h does, without FMA or saturating sums, and mind "
                   "the ends of rows; or do not declare the kernel exact"};
     }
-    const unsigned sliced = takes_slices ? stress_slices | stress_merge | stress_accumulators : 0;
-    run_trials(runner, host_stresses | sliced, budget.reduced().trials,
+    run_trials(runner, takes_slices ? device_stresses : host_stresses, budget.reduced().trials,
                Random(budget.seed, name_of(isa)));
   }
 }
