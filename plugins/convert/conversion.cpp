@@ -96,6 +96,23 @@ void map_transposed(const Tile& tile, const PlaneKernel& kernel, Area area, cons
   }
 }
 
+// Rows of a few elements, such as the three channels of every other pixel, would each take a vector
+// of their own. So pieces of the plane are packed, mapped as one long row, and unpacked.
+constexpr int64_t longest_packed_row = 4, fewest_packed_rows = 32;
+[[gnu::noinline]] void map_packed(const Tile& tile, const PlaneKernel& kernel, Area area,
+                                  const Plane& y, const Plane& x) {
+  constexpr int64_t capacity = 2048;
+  alignas(64) std::byte values[capacity + LAMINA_OVERREAD_BYTES], results[capacity];
+  const int64_t most_rows = capacity / std::max(size_of(x.dtype), size_of(y.dtype)) / area.columns;
+  for (int64_t row = 0; row < area.rows; row += most_rows) {
+    const Area piece{std::min(most_rows, area.rows - row), area.columns};
+    const Plane from{values, x.dtype, area.columns, 1}, to{results, y.dtype, area.columns, 1};
+    copy_plane(tile, piece, from, x.from(row, 0));
+    kernel({1, piece.rows * piece.columns}, to, from);
+    copy_plane(tile, piece, y.from(row, 0), to);
+  }
+}
+
 // The same arithmetic as the vector kernel's, for the types that are too wide for its lanes.
 void rescale_wide(const Encoding& to, const Encoding& from, float factor, const lamina_view& y,
                   const lamina_view& x) {
@@ -123,6 +140,8 @@ void map_in_any_layout(const Tile& tile, const PlaneKernel& kernel, const lamina
                   from = layer(x_data, x.dtype, &Loop::from);
       if (from.row_stride == 1 && from.stride != 1) {
         map_transposed(tile, kernel, area, to, from);
+      } else if (area.columns <= longest_packed_row && area.rows >= fewest_packed_rows) {
+        map_packed(tile, kernel, area, to, from);
       } else {
         kernel(area, to, from);
       }
