@@ -2,7 +2,8 @@
  * one line of JSON for each box. Both models read the frame where it lies.
  *
  *     frames="--input-format nv12 --frame-size 1280x720 --calib photos/"
- *     lamina compile yolox.onnx $frames --detector yolox --resize letterbox -o detector.lam
+ *     lamina compile yolox.onnx $frames --detector yolox --channels bgr --resize letterbox \
+ *         --letterbox-anchor top-left --pad-value 114 -o detector.lam
  *     lamina compile classifier.onnx $frames -o classifier.lam
  *
  *     camera frames.nv12 detector.lam classifier.lam
@@ -24,13 +25,13 @@
 /* The columns of a detector's output. */
 enum { LEFT, TOP, RIGHT, BOTTOM, SCORE, CLASS, COLUMNS };
 
-/* A model with one input of frames, and one output of floats. */
+/* A model with one input of frames, and the values of its first output. */
 typedef struct {
   lamina_model* model;
   lamina_context* context;
   lamina_frame frame;
   const lamina_io* output;
-  float* values;
+  void* values;
 } Network;
 
 /* One frame's memory. A camera's driver would give these addresses and pitches. */
@@ -60,9 +61,7 @@ static Network open_network(const char* path) {
   const lamina_status status = lamina_input_frame(network.model, 0, &network.frame);
   require(status == LAMINA_OK, "%s: %s", path, lamina_last_error());
   network.output = lamina_output(network.model, 0);
-  require(
-      network.output != NULL && network.output->dtype == LAMINA_F32 && network.output->bytes > 0,
-      "%s: the first output must hold floats", path);
+  require(network.output != NULL && network.output->bytes > 0, "%s has no output", path);
   network.values = malloc((size_t)network.output->bytes);
   require(network.values != NULL, "out of memory");
   check(lamina_context_create(network.model, 0, &network.context));
@@ -110,6 +109,16 @@ static int64_t detect(const Network* detector) {
   return shape.dims[0];
 }
 
+/* A classifier that came quantized gives integers, whose order is that of the real scores. */
+static float score_at(const Network* classifier, int64_t index) {
+  const lamina_dtype dtype = classifier->output->dtype;
+  if (dtype == LAMINA_U8) return ((const uint8_t*)classifier->values)[index];
+  if (dtype == LAMINA_I8) return ((const int8_t*)classifier->values)[index];
+  if (dtype == LAMINA_I16) return ((const int16_t*)classifier->values)[index];
+  require(dtype == LAMINA_F32, "the classifier's scores must be float32, int16 or of 8 bits");
+  return ((const float*)classifier->values)[index];
+}
+
 /* Returns the class with the highest score, or -1 for a box that covers no pixel. */
 static int64_t classify(const Network* classifier, const float* box) {
   if (!(box[RIGHT] - box[LEFT] >= 1 && box[BOTTOM] - box[TOP] >= 1)) return -1;
@@ -117,9 +126,11 @@ static int64_t classify(const Network* classifier, const float* box) {
   const lamina_rect crop = {left, top, (int32_t)box[RIGHT] - left, (int32_t)box[BOTTOM] - top};
   check(lamina_set_crop(classifier->context, 0, &crop));
   check(lamina_run(classifier->context));
-  int64_t best = 0;
-  for (int64_t i = 1; i < classifier->output->bytes / (int64_t)sizeof(float); ++i) {
-    if (classifier->values[i] > classifier->values[best]) best = i;
+  const lamina_shape* shape = &classifier->output->shape;
+  int64_t count = 1, best = 0;
+  for (int axis = 0; axis < shape->rank; ++axis) count *= shape->dims[axis];
+  for (int64_t i = 1; i < count; ++i) {
+    if (score_at(classifier, i) > score_at(classifier, best)) best = i;
   }
   return best;
 }
@@ -148,7 +159,8 @@ int main(int argc, char** argv) {
 
   Network detector = open_network(argv[2]), classifier = {0};
   const lamina_frame* frame = &detector.frame;
-  require(detector.output->shape.rank == 2 && detector.output->shape.dims[1] == COLUMNS,
+  require(detector.output->dtype == LAMINA_F32 && detector.output->shape.rank == 2 &&
+              detector.output->shape.dims[1] == COLUMNS,
           "%s gives no boxes: compile it with --detector", argv[2]);
   /* The planes are bound once, since each frame is read into the same memory. */
   Buffer buffer = make_buffer(frame, alignment);
@@ -166,7 +178,7 @@ int main(int argc, char** argv) {
   for (int64_t number = 0; read_frame(stream, &buffer, number); ++number) {
     const int64_t count = detect(&detector);
     for (int64_t i = 0; i < count; ++i)
-      write_box(number, detector.values + i * COLUMNS, &classifier);
+      write_box(number, (const float*)detector.values + i * COLUMNS, &classifier);
     require(fflush(stdout) == 0, "the boxes cannot be written: %s", strerror(errno));
   }
 

@@ -18,6 +18,7 @@ from typing import Any
 import cv2
 import numpy as np
 import onnxruntime
+from PIL import Image
 
 from support.command import Array, shared
 from support.frames import frame_of
@@ -86,10 +87,9 @@ def main() -> None:
     arguments = parser.parse_args()
     clock = time.thread_time if arguments.cpu_time else time.perf_counter
     cv2.setNumThreads(arguments.threads)
-    photos = [cv2.imread(str(path)) for path in sorted(shared("data/coco").rglob("*.jpg"))[:8]]
-    frames = [
-        frame_of(cv2.resize(bgr, (WIDTH, HEIGHT))[..., ::-1].copy(), "nv12") for bgr in photos
-    ]
+    paths = sorted(shared("data/coco/images/calibration").iterdir())[:8]
+    photos = [Image.open(path).convert("RGB").resize((WIDTH, HEIGHT)) for path in paths]
+    frames = [frame_of(np.asarray(photo), "nv12") for photo in photos]
     with tempfile.TemporaryDirectory() as folder:
         runs = contestants(frames, Path(folder), arguments.threads, arguments.auto)
 

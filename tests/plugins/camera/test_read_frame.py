@@ -232,3 +232,24 @@ def test_refusals(tmp_path, flags, cause):
     status = 2 if cause.startswith("takes") else 1  # A flag's own value is wrong.
     line = ["compile", model, "-o", tmp_path / "net.lam", *flags.split()]
     assert cause in lamina(*line, status=status).stderr
+
+
+def test_a_detector_finds_the_boxes_of_opencvs_picture_in_the_frame(tmp_path):
+    model = shared("models/onnx/yolox-nano/yolox_nano.onnx")
+    bgr = cv2.resize(cv2.imread(str(shared("data/photos/pets.jpg"))), (1280, 720))
+    frame = frame_of(bgr[..., ::-1].copy(), "nv12")
+    frame.tofile(tmp_path / "pets.nv12")
+    Image.fromarray(rgb_of(frame, "nv12")).save(tmp_path / "pets.png")
+    flags = ["--detector", "yolox", "--score-threshold", 0.5, "--channels", "bgr"]
+    flags += ["--resize", "letterbox", "--pad-value", 114, "--resize-filter", "bilinear"]
+    found = []
+    for name, more in [
+        ("png", []),
+        ("nv12", ["--input-format", "nv12", "--frame-size", "1280x720"]),
+    ]:
+        artifact = compile_model(model, tmp_path / "net.lam", *flags, *more)
+        lamina("run", artifact, "-i", tmp_path / f"pets.{name}", "-o", tmp_path / "out")
+        found.append(np.load(tmp_path / "out/output_0.npy"))
+    assert len(found[0]) >= 2 and found[0][:, 2].max() > 416
+    np.testing.assert_array_equal(found[1][:, 5], found[0][:, 5])
+    assert levels_apart(found[1][:, :4], found[0][:, :4]) < 3

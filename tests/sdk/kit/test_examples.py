@@ -278,6 +278,8 @@ def camera_models(folder, kind):
     detector = compile_model(model, folder / "detector.lam", *flags, "--resize", "letterbox")
     net = Net()
     model = net.save(folder / "b.onnx", net.add("GlobalAveragePool", net.input("x", [1, 3, 8, 8])))
+    if kind == "i420":  # As a model that came quantized has it.
+        flags += ["--output-type", "int8", "--output-scale", "1", "--output-zero-point=-128"]
     return detector, compile_model(model, folder / "classifier.lam", *flags)
 
 

@@ -22,7 +22,7 @@ from lamina._commands import (
     simulate,
 )
 from lamina._errors import Error, LaminaWarning
-from lamina._frames import Frame, Planes
+from lamina._frames import Frame, FramePlanes
 from lamina._installation import prefix
 from lamina._model import Model, Tensor, load
 from lamina._options import Options
@@ -35,7 +35,7 @@ __all__ = [
     "LaminaWarning",
     "Model",
     "Options",
-    "Planes",
+    "FramePlanes",
     "Tensor",
     "compile",
     "detect",

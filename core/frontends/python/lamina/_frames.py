@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from lamina._data import Array
 from lamina._errors import Error
 
-Crop = Sequence[int] | Mapping[str, Sequence[int]]
+GivenCrop = Sequence[int] | Mapping[str, Sequence[int]]
 """Left, top, width and height in the frame's pixels, or those by input name."""
 Crops = dict[int, tuple[int, ...]]
 
@@ -35,8 +35,8 @@ class Frame:
         return np.asarray(array, order="C") if self.format == "i420" else array
 
 
-class Planes:
-    """One frame whose planes are arrays of their own, such as Planes(y, uv) for NV12.
+class FramePlanes:
+    """One frame whose planes are arrays of their own, such as FramePlanes(y, uv) for NV12.
 
     The first axis of a plane has its rows, which may have any pitch. They are read where they lie.
     """

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from lamina._data import Array, PathLike, is_path, path_text
 from lamina._errors import Error, warn
-from lamina._frames import Crop, Crops, Frame, Planes, whole_numbers
+from lamina._frames import Crops, Frame, FramePlanes, GivenCrop, whole_numbers
 from lamina._installation import PluginPath, load_plugins, plugin_paths, thread_count
 from lamina.lib import _native
 
 Executor = Literal["host", "reference", "sim"]
-Feed = ArrayLike | Planes
+Feed = ArrayLike | FramePlanes
 Feeds = Mapping[str, Feed] | Sequence[Feed] | Feed
 """Arrays by input name, a list or tuple of them in order, or one array for a single input."""
 Artifact = PathLike | bytes | bytearray | memoryview
@@ -70,7 +70,7 @@ class Model:
         *,
         raw: bool = False,
         executor: Executor = "host",
-        crop: Crop | None = None,
+        crop: GivenCrop | None = None,
     ) -> list[Array]:
         """Returns the outputs in order. With `raw`, quantized outputs stay integers.
 
@@ -107,7 +107,7 @@ class Model:
         *,
         raw: bool = False,
         executor: Executor = "host",
-        crop: Crop | None = None,
+        crop: GivenCrop | None = None,
     ) -> dict[str, Array]:
         """Every layer's outputs, under the source model's names and in the order of computing.
 
@@ -193,7 +193,7 @@ class Model:
             raise Error(f'there is no input "{name}"\n{self._listed_inputs()}')
         return list(self._names).index(name)
 
-    def _crops(self, crop: Crop) -> Crops:
+    def _crops(self, crop: GivenCrop) -> Crops:
         if not isinstance(crop, Mapping):
             # Where no input takes crops, the core says so of the first.
             takers = [t for t in self.inputs if t.frame and t.frame.takes_crops] or self.inputs[:1]
@@ -220,7 +220,7 @@ class Model:
 
         arrays: list[Array] = []
         for tensor, value in zip(self.inputs, values, strict=True):
-            if isinstance(value, Planes):
+            if isinstance(value, FramePlanes):
                 rows = value.rows_for(tensor.name, tensor.frame, tensor.dtype, tensor.shape)
                 if planes is not None:
                     planes[len(arrays)] = rows

@@ -19,7 +19,7 @@ using namespace core;
 // By input: left, top, width and height.
 using Crops = std::map<int, std::array<int64_t, 4>>;
 // By input: the planes that take the place of its array, each as rows of bytes.
-using Planes = std::map<int, std::vector<InputArray>>;
+using PlaneLists = std::map<int, std::vector<InputArray>>;
 
 std::optional<Rect> crop_of(const Crops& crops, int input) {
   const auto found = crops.find(input);
@@ -55,7 +55,7 @@ std::span<std::byte> bytes_of(const OutputArray& state) {
 // Returns the outputs' real shapes, or nothing if each output fills its array.
 std::vector<std::vector<int64_t>> run(ContextPool& pool, const std::vector<InputArray>& inputs,
                                       const std::vector<OutputArray>& outputs, bool raw,
-                                      const Planes& planes, const Crops& crops,
+                                      const PlaneLists& planes, const Crops& crops,
                                       const std::optional<OutputArray>& state) {
   const InCore in_core;
   const ContextPool::Lease context = pool.take();

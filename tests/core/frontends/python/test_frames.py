@@ -1,4 +1,4 @@
-"""Planes, crops and boxes from Python, which reaches them as the C API does."""
+"""FramePlanes, crops and boxes from Python, which reaches them as the C API does."""
 
 import cv2
 import numpy as np
@@ -37,7 +37,7 @@ def test_planes_and_strides_give_the_bits_of_a_dense_frame(tmp_path, kind):
     assert model.inputs[0].frame == lamina.Frame(
         kind, WIDTH, HEIGHT, True, tuple((len(plane), plane[0].size) for plane in planes)
     )
-    apart = lamina.Planes(*map(pitched, planes, [10, -3, 21]))
+    apart = lamina.FramePlanes(*map(pitched, planes, [10, -3, 21]))
     for feed in [apart, pitched(frame, 6), np.asfortranarray(frame), apart, frame[None]]:
         np.testing.assert_array_equal(model.run(feed)[0], expected)
     np.testing.assert_array_equal(model.run(apart, executor="reference")[0], expected)
@@ -90,15 +90,15 @@ def test_bad_crops(tmp_path, crop, cause):
 def test_what_an_input_does_not_take(tmp_path):
     y, uv = np.zeros((32, 40), np.uint8), np.zeros((16, 20, 2), np.uint8)
     model = front_end(tmp_path, "nv12", frame_size=None)
-    assert model.run(lamina.Planes(y + 235, uv + 128))[0].min() == 255
+    assert model.run(lamina.FramePlanes(y + 235, uv + 128))[0].min() == 255
     with pytest.raises(lamina.Error, match="takes no crops: compile the model with --frame-size"):
-        model.run(lamina.Planes(y, uv), crop=(0, 0, 4, 4))
+        model.run(lamina.FramePlanes(y, uv), crop=(0, 0, 4, 4))
     for planes in [(y,), (y, uv[1:]), (y, np.int8(uv)), (y, uv, uv), ()]:
         with pytest.raises(lamina.Error, match=r"planes uint8 \[32, 40\], uint8 \[16, 40\], but"):
-            model.run(lamina.Planes(*planes))
+            model.run(lamina.FramePlanes(*planes))
     plain = lamina.compile(passthrough(tmp_path, [1, 32, 40, 3]))
     with pytest.raises(lamina.Error, match="takes no planes"):
-        plain.run(lamina.Planes(y))
+        plain.run(lamina.FramePlanes(y))
     with pytest.raises(lamina.Error, match="takes no frames"):
         plain.run(np.zeros((1, 32, 40, 3), np.float32), crop=(0, 0, 4, 4))
 
