@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDED = (ROOT, ROOT / "sdk/include", ROOT / "plugins", ROOT / "tests")
+BARE_METAL = re.compile(r"^examples/firmware/|/bare_metal/")
 
 
 def flags_outside_build(source: Path) -> list[str]:
@@ -46,6 +47,8 @@ def main() -> int:
     passed.mkdir(parents=True, exist_ok=True)
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     files = [ROOT / name for name in listed if name.endswith((".c", ".cpp"))]
+    # These compile only for a bare core, with a toolchain file's flags and generated headers.
+    files = [path for path in files if not BARE_METAL.search(str(path.relative_to(ROOT)))]
     # The build's batches of sources are checked as they are compiled, which reads each header once.
     batches = [path for path in sorted(compiled) if path.parent.name == "Unity"]
     batches = [path for path in batches if Path(included_names(path)[0]) in files]

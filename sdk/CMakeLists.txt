@@ -24,12 +24,13 @@ install(FILES ${package}/LaminaConfigVersion.cmake DESTINATION lib/cmake/Lamina 
 # A plugin's author needs no checkout. The templates, examples and manual come with the SDK.
 if(NOT LAMINA_RUNTIME_ONLY)
   install(DIRECTORY ../templates ../examples ../docs DESTINATION share/lamina COMPONENT toolchain
-          PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
+          USE_SOURCE_PERMISSIONS PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
 endif()
 
 # The build tree serves as an installation too.
 export(EXPORT LaminaTargets NAMESPACE Lamina:: FILE ${package}/LaminaTargets.cmake)
-foreach(file LaminaConfig.cmake LaminaPlugin.cmake plugin.map aarch64.cmake armv7.cmake)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cmake cmake/*)
+foreach(file IN LISTS files)
   configure_file(cmake/${file} ${package}/${file} COPYONLY)
 endforeach()
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lamina)

@@ -46,7 +46,8 @@ endforeach()
 # Tests that run the command beside a peer, such as ONNX Runtime: one CTest entry per file.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
-list(FILTER scripts EXCLUDE REGEX "^arm/")  # These need cross builds and QEMU: see .ci/cross.
+# These need cross builds and QEMU: see .ci/cross and .ci/firmware.
+list(FILTER scripts EXCLUDE REGEX "^(arm|firmware)/")
 foreach(script IN LISTS scripts)
   add_test(NAME ${script} COMMAND Python3::Interpreter -m pytest -q -rs -p no:cacheprovider ${script}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -7,4 +7,4 @@ add_custom_command(OUTPUT ${generated} DEPENDS artifact.fbs
 lamina_core_library(artifact lamina_registry)
 target_sources(lamina_artifact PRIVATE ${generated})
 target_include_directories(lamina_artifact SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-lamina_favour_size(plugin_versions.cpp read.cpp write.cpp verify.cpp)
+lamina_favour_size(excerpt.cpp load.cpp plugin_versions.cpp write.cpp verify.cpp)

@@ -6,7 +6,7 @@
 // the kernel revision that are to run it.
 // - Serializing is deterministic, so that builds can be reproduced and compared.
 // - A stored file must open in every later release. artifact.fbs says how to add a field, which
-//   also needs a line in write.cpp and in read.cpp.
+//   also needs a line in write.cpp and in reader.hpp.
 // - A file is not trusted. deserialize() checks its checksum, sizes and indices (verify.hpp). What
 //   depends on the layers is checked when a Model is made (planning/bound_program.hpp).
 //

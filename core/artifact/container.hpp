@@ -4,6 +4,8 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
+#include <span>
 #include <string_view>
 
 namespace lamina::core {
@@ -22,6 +24,13 @@ struct ContainerHeader {
   uint64_t reserved[3];
 };
 static_assert(sizeof(ContainerHeader) == 64);
+
+// The file must have at least the header's bytes.
+inline ContainerHeader header_of(std::span<const std::byte> file) {
+  ContainerHeader header;
+  std::memcpy(&header, file.data(), sizeof header);
+  return header;
+}
 
 uint64_t checksum_of(std::string_view file);
 

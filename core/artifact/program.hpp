@@ -110,6 +110,7 @@ struct Plan {
   // Each compute unit has its own nearest memory and DMA channels. With more than one, no whole
   // tensor lies in the nearest memory.
   int units = 1;
+  int first_step = 0;  // In an excerpt, the index that its step 0 has in the whole artifact.
 };
 
 struct Program {

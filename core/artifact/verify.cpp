@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/graph/state.hpp"
+#include "core/registry/abi_node.hpp"
 
 namespace lamina::core {
 namespace {
@@ -12,16 +13,20 @@ bool is_index(int64_t index, const List& list) {
   return index >= 0 && index < std::ssize(list);
 }
 
-void verify(const Quantization& q, const Dims& shape) {
-  const int64_t count = std::ssize(q.scales);
-  check(count <= 1 || (is_index(q.axis, shape) && count == shape[q.axis]),
-        "{} scales do not fit the shape {}", count, shape);
-  check(q.zero_points.empty() || std::ssize(q.zero_points) == count,
-        "there are not as many zero points as scales");
-  for (const float scale : q.scales) check(std::isfinite(scale), "a scale is {:g}", scale);
-  for (const int32_t zero_point : q.zero_points) {
+void verify(const lamina_quantization& q, const Dims& shape) {
+  check(q.count <= 1 || (is_index(q.axis, shape) && q.count == shape[q.axis]),
+        "{} scales do not fit the shape {}", q.count, shape);
+  for (int64_t i = 0; i < q.count; ++i) {
+    check(std::isfinite(q.scales[i]), "a scale is {:g}", q.scales[i]);
+    const int32_t zero_point = q.zero_points == nullptr ? 0 : q.zero_points[i];
     check(zero_point >= -32768 && zero_point <= 65535, "a zero point is {}", zero_point);
   }
+}
+
+void verify(const Quantization& q, const Dims& shape) {
+  check(q.zero_points.empty() || q.zero_points.size() == q.scales.size(),
+        "there are not as many zero points as scales");
+  verify(to_abi(q), shape);
 }
 
 void verify(const Tensor& tensor, const Graph& graph) {
@@ -29,6 +34,7 @@ void verify(const Tensor& tensor, const Graph& graph) {
   check(!tensor.is_constant() || tensor.data.size() == bytes, "tensor {} has {} bytes, not {}",
         in_quotes(tensor.name), tensor.data.size(), bytes);
   verify(tensor.quantization, tensor.shape);
+  verify(tensor.stored_quantization, tensor.shape);
   verify(tensor.equalization, tensor.shape);
   check(!tensor.bound || (is_index(tensor.bound->axis, tensor.shape) &&
                           is_index(tensor.bound->source, graph.tensors)),
@@ -40,12 +46,23 @@ void verify(const Preprocessing& how) {
     check(side >= 0 && side <= 1 << 16, "images are resized to {} pixels", side);
 }
 
-void verify(const Graph& graph) {
-  std::vector<bool> is_set;
-  for (const Tensor& tensor : graph.tensors) {
-    verify(tensor, graph);
-    is_set.push_back(tensor.is_constant());
+void verify(const Node& node) {
+  for (const Attribute& attribute : node.attributes) {
+    if (const auto* array = std::get_if<Array>(&attribute.value)) {
+      check(array->data && array->data.size() == byte_count(array->dtype, array->shape),
+            "attribute {} has the wrong size", in_quotes(attribute.name));
+    }
   }
+  if (node.epilogue) verify(node.epilogue->rounded, {});
+  for (const Quantization& inner : node.inner) {
+    check(static_cast<bool>(inner), "an inner tensor has no scale");
+    verify(inner, {});
+  }
+}
+
+void verify_order(const Graph& graph) {
+  std::vector<bool> is_set;
+  for (const Tensor& tensor : graph.tensors) is_set.push_back(tensor.is_constant());
   const auto set = [&](TensorId id) {
     check(is_index(id, is_set) && !is_set[id], "tensor {} is missing, or written twice", id);
     is_set[id] = true;
@@ -58,17 +75,6 @@ void verify(const Graph& graph) {
     for (const TensorId id : node.reads()) read(id);
     for (const TensorId id : node.outputs) {
       if (id != no_tensor) set(id);
-    }
-    for (const Attribute& attribute : node.attributes) {
-      if (const auto* array = std::get_if<Array>(&attribute.value)) {
-        check(array->data && array->data.size() == byte_count(array->dtype, array->shape),
-              "attribute {} has the wrong size", in_quotes(attribute.name));
-      }
-    }
-    if (node.epilogue) verify(node.epilogue->rounded, {});
-    for (const Quantization& inner : node.inner) {
-      check(static_cast<bool>(inner), "an inner tensor has no scale");
-      verify(inner, {});
     }
   }
   for (const TensorId id : graph.all_outputs()) read(id);
@@ -105,9 +111,15 @@ void verify_raw(TensorId raw, TensorId real, const Graph& graph) {
 }  // namespace
 
 void verify_structure(const Artifact& artifact) {
+  verify_order(artifact.graph);
+  verify_parts(artifact);
+}
+
+void verify_parts(const Artifact& artifact) {
   const Graph& graph = artifact.graph;
   const Program& program = artifact.program;
-  verify(graph);
+  for (const Tensor& tensor : graph.tensors) verify(tensor, graph);
+  for (const Node& node : graph.nodes) verify(node);
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     verify_raw(program.raw_inputs[i], graph.inputs[i].tensor, graph);
     verify(graph.inputs[i].preprocessing);

@@ -25,6 +25,28 @@ class Error : public std::runtime_error {
 
 [[noreturn]] void vfail(fmt::string_view message_format, fmt::format_args args);
 
+#ifdef LAMINA_BRIEF_REFUSALS
+
+// Firmware compiles the checks of the hooks' answers like this. The same hooks have passed them
+// when the model was compiled, so their texts are not worth the flash.
+inline namespace brief {
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_briefly() {
+  vfail("what it gave is not valid; `lamina run` on Linux says why", {});
+}
+template <class... Args>
+[[noreturn, gnu::always_inline]] inline void fail(const char*, const Args&...) {
+  fail_briefly();
+}
+template <class... Args>
+[[gnu::always_inline]] inline void check(bool condition, const char*, const Args&...) {
+  if (!condition) fail_briefly();
+}
+
+}  // namespace brief
+
+#else
+
 // Throws an Error, as in fail("input {} has the shape {}", in_quotes(name), shape).
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::format_string<const Args&...> message_format,
@@ -38,6 +60,8 @@ void check(bool condition, fmt::format_string<const Args&...> message_format, co
     fail(message_format, args...);
   }
 }
+
+#endif
 
 // Several faults that are reported at once. A fault's text may have several lines, and should not
 // indent them.

@@ -18,7 +18,11 @@ class DefaultFloatMode {
   ~DefaultFloatMode();
 
  private:
+#ifdef LAMINA_FIRMWARE
+  uint32_t callers_ = 0;  // The C libraries of bare cores have no femode_t.
+#else
   femode_t callers_{};
+#endif
 };
 
 // While any such object lives, the thread blocks the signals that ask a process to stop, such as

@@ -26,7 +26,8 @@ const Attribute* Node::find_attribute(std::string_view wanted) const {
 
 std::string Node::describe() const {
   const std::string quoted_op = in_quotes(op());
-  return fmt::format("node {} ({}, opset {})", in_quotes(name),
+  return fmt::format("node {} ({}, opset {})",
+                     in_quotes(stored_name != nullptr ? std::string_view(stored_name) : name),
                      quoted_op.substr(1, quoted_op.size() - 2), opset);
 }
 

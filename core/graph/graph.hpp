@@ -76,6 +76,10 @@ struct Tensor {
   // (real - equalization.zero_point(channel)) * equalization.scale(channel). Kernels never see
   // this; traces and comparisons use it to undo the rescaling.
   Quantization equalization;
+  // Only in an excerpt of an artifact: what plugins are shown in place of `name`, and of a
+  // constant's `quantization` per channel. Both lie in the file, so that they take no RAM.
+  const char* stored_name = nullptr;
+  lamina_quantization stored_quantization{};
 
   bool is_known() const { return dtype != DType::unknown; }
   bool is_constant() const { return static_cast<bool>(data); }
@@ -124,9 +128,11 @@ struct Node {
   Precision precision = Precision::f32;
   Binding binding;
   std::optional<Epilogue> epilogue;
-  std::vector<Quantization> inner;  // For values inside the layer: see lamina_node.
-  std::vector<std::string> fused;   // The names of the model's layers that this one absorbed.
+  std::vector<Quantization> inner;    // For values inside the layer: see lamina_node.
+  std::vector<std::string> fused;     // The names of the model's layers that this one absorbed.
+  const char* stored_name = nullptr;  // As in Tensor.
 
+  const char* c_name() const { return stored_name != nullptr ? stored_name : name.c_str(); }
   // Returns the inputs that are present, and the epilogue's operands.
   std::vector<TensorId> reads() const;
   const Attribute* find_attribute(std::string_view wanted) const;

@@ -2,12 +2,23 @@
 
 #include <algorithm>
 
+#include "core/base/attempt.hpp"
 #include "core/base/saturating.hpp"
 #include "core/graph/frame_formats.hpp"
 #include "core/registry/layout.hpp"
 
 namespace lamina::core {
 namespace {
+
+Layer create_copier(const Artifact& artifact, const Step& step, const LayerSource& source) {
+  Graph pair;
+  pair.tensors.reserve(2);
+  Node copy = artifact.program.copier;
+  copy.name = step.node < 0 ? "copy" : "copy for " + artifact.graph.nodes[step.node].name;
+  copy.inputs = {pair.add({"source", step.dtype, step.shape})};
+  copy.outputs = {pair.add({"destination", step.dtype, step.shape})};
+  return source.create(pair, copy);
+}
 
 // Whether a stored output type is one that the kernel can write, given the type that the shape hook
 // answered. Kernels need not check this themselves. A service takes its types from the node.
@@ -93,23 +104,21 @@ void verify_place(const BoundStep& bound, const Access& access, const Traits& tr
 }
 
 void verify(const BoundStep& bound, const Traits& traits, const Artifact& artifact) {
-  try {
+  const auto verify_places = [&] {
     check(bound.step->places.size() == bound.flow.operands.size(), "it has {} operands, not {}",
           bound.flow.operands.size(), bound.step->places.size());
     for (const Pass& pass : bound.flow.passes) {
       for (const Access& access : pass.accesses) verify_place(bound, access, traits, artifact);
     }
-  } catch (const Error& fault) {
-    fail("{} does not match the stored schedule: {}", bound.layer.node().describe(), fault.what());
-  }
+  };
+  attempt<Error>(verify_places, [&](const char* fault) {
+    fail("{} does not match the stored schedule: {}", bound.layer.node().describe(), fault);
+  });
 }
 
-}  // namespace
-
-Layer load_layer(const Graph& graph, const Node& node, const Registry& registry) {
-  Layer layer = registry.create(graph, node);
+Layer with_shapes_verified(Layer layer, const Graph& graph) {
   for (const lamina_output_shape& found : layer.shapes()) {
-    const Tensor& stored = graph[node.outputs[found.output]];
+    const Tensor& stored = graph[layer.node().outputs[found.output]];
     const DType dtype{found.dtype};
     const bool is_held =
         found.precise ? stored.dtype == dtype : holds_results(layer, stored.dtype, dtype);
@@ -120,6 +129,18 @@ Layer load_layer(const Graph& graph, const Node& node, const Registry& registry)
   return layer;
 }
 
+}  // namespace
+
+Layer load_layer(const Graph& graph, const Node& node, const LayerSource& source) {
+  return with_shapes_verified(source.create(graph, node), graph);
+}
+
+Layer load_layer(const Artifact& artifact, const Step& step, const LayerSource& source) {
+  if (step.is_copy) return create_copier(artifact, step, source);
+  const Graph& graph = artifact.graph;
+  return with_shapes_verified(source.borrow(graph, graph.nodes[step.node]), graph);
+}
+
 int plane_of(const Graph& graph, int input, const Place& place, const Operand& operand) {
   if (input >= std::ssize(graph.inputs)) return -1;  // It is a state.
   const Tensor& frame = graph[graph.inputs[input].tensor];
@@ -128,25 +149,14 @@ int plane_of(const Graph& graph, int input, const Place& place, const Operand& o
       .find(place.offset, operand.shape);
 }
 
-Layer load_layer(const Artifact& artifact, const Step& step, const Registry& registry) {
-  const Graph& graph = artifact.graph;
-  if (!step.is_copy) return load_layer(graph, graph.nodes[step.node], registry);
-  Graph pair;
-  Node copy = artifact.program.copier;
-  copy.name = step.node < 0 ? "copy" : "copy for " + graph.nodes[step.node].name;
-  copy.inputs = {pair.add({"source", step.dtype, step.shape})};
-  copy.outputs = {pair.add({"destination", step.dtype, step.shape})};
-  return registry.create(pair, copy);
-}
-
-BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
+BoundProgram::BoundProgram(const Artifact& artifact, const LayerSource& source,
                            std::optional<Isa> isa)
     : artifact_(artifact), access_counts_(artifact.program.storages.size()) {
   std::vector<std::string> problems;
   steps_.reserve(artifact.program.steps.size());
   for (const Step& step : artifact.program.steps) {
     try {
-      Layer layer = load_layer(artifact, step, registry);
+      Layer layer = load_layer(artifact, step, source);
       const Traits traits = layer.traits();
       if (isa && problems.empty()) layer.prepare(*isa);
       Dataflow flow = layer.dataflow();
@@ -160,7 +170,22 @@ BoundProgram::BoundProgram(const Artifact& artifact, const Registry& registry,
     }
   }
   if (!problems.empty()) throw Problems("the model cannot be loaded", std::move(problems));
+  count_accesses();
+}
 
+BoundProgram::BoundProgram(const Artifact& artifact, const LayerSource& source, Verified)
+    : artifact_(artifact), access_counts_(artifact.program.storages.size()) {
+  steps_.reserve(artifact.program.steps.size());
+  for (const Step& step : artifact.program.steps) {
+    Layer layer = step.is_copy ? create_copier(artifact, step, source)
+                               : source.borrow(artifact.graph, artifact.graph.nodes[step.node]);
+    Dataflow flow = layer.dataflow();
+    steps_.push_back({&step, std::move(layer), std::move(flow)});
+  }
+  count_accesses();
+}
+
+void BoundProgram::count_accesses() {
   for (const BoundStep& bound : steps_) {
     for (const Pass& pass : bound.flow.passes) {
       for (const Access& access : pass.accesses) {

@@ -46,11 +46,17 @@ struct StageId {
 class BoundProgram {
  public:
   // If an instruction set is given, the layers are prepared for it.
-  BoundProgram(const Artifact& artifact, const Registry& registry, std::optional<Isa> isa = {});
+  BoundProgram(const Artifact& artifact, const LayerSource& source, std::optional<Isa> isa = {});
+  // Binds an artifact again that has passed the checks before. The result serves only to execute
+  // the stored plan, since it lacks what the layers' traits say.
+  struct Verified {};
+  BoundProgram(const Artifact& artifact, const LayerSource& source, Verified);
 
   const Artifact& artifact() const { return artifact_; }
   const std::vector<Storage>& storages() const { return artifact_.program.storages; }
   const std::vector<BoundStep>& steps() const { return steps_; }
+  // Afterwards the program is of no further use.
+  Layer take_layer(int step) { return std::move(steps_[step].layer); }
   // Every pass of every step, in the order in which they run.
   std::vector<StageId> stages() const;
   // How many accesses of all passes touch the storage.
@@ -61,6 +67,8 @@ class BoundProgram {
   ForkSafeMutex& hook_mutex() const { return hook_mutex_; }
 
  private:
+  void count_accesses();
+
   const Artifact& artifact_;
   std::vector<BoundStep> steps_;
   std::vector<int> access_counts_;
@@ -69,9 +77,9 @@ class BoundProgram {
 
 // Makes the layer for a node of a stored graph. Fails unless the stored outputs match the shape
 // hook's answer, since the layer's other hooks rely on that.
-Layer load_layer(const Graph& graph, const Node& node, const Registry& registry);
-// The same for a step, which may be a copy that the schedule added.
-Layer load_layer(const Artifact& artifact, const Step& step, const Registry& registry);
+Layer load_layer(const Graph& graph, const Node& node, const LayerSource& source);
+// The same for a step, which may be a copy that the schedule added. The artifact must outlive it.
+Layer load_layer(const Artifact& artifact, const Step& step, const LayerSource& source);
 
 // Returns which plane of a frame an operand in the storage of that input is, or -1 if it is the
 // whole input or no plane of it.

@@ -53,11 +53,13 @@ Box box_for(const Pass& pass, const Access& written, const Box& wanted) {
 std::optional<GroupGeometry> GroupGeometry::link(const BoundProgram& program,
                                                  std::span<const StageId> stages) {
   GroupGeometry group;
+  group.stages_.reserve(stages.size());
   for (const StageId id : stages) {
     const BoundStep& bound = program.steps()[id.step];
     const Pass& pass = bound.flow.passes[id.pass];
     const int stage = static_cast<int>(group.stages_.size());
     const int first_slot = static_cast<int>(group.slots_.size());
+    if (stages.size() == 1) group.slots_.reserve(pass.accesses.size());
     for (const Access& access : pass.accesses) {
       group.slots_.push_back({stage, &access, &bound.flow.operands[access.operand],
                               &bound.step->places[access.operand]});

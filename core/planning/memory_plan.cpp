@@ -35,25 +35,22 @@ bool coincide(const Slot& read, const Slot& written) {
   return true;
 }
 
-// Returns a storage that the slot may overwrite because this group is its last use, or Place::none.
-int overwritable(const Slot& written, const GroupGeometry& group, int time,
-                 const std::vector<int>& last_use, const BoundProgram& program) {
+bool is_whole_in_arena(const Slot& slot, const BoundProgram& program) {
+  return slot.place->storage != Place::none && !slot.is_intermediate() &&
+         program.storages()[slot.place->storage].kind == Storage::Kind::arena;
+}
+
+// Whether one slot may be written over the other's storage, if this group is the last to use that.
+bool may_overwrite(const Slot& written, const Slot& read, const GroupGeometry& group,
+                   const BoundProgram& program) {
   if (!group.stages()[written.stage].bound->in_place || written.operand->index != 0 ||
-      written.operand->kind != Operand::Kind::output || !fills(written, program)) {
-    return Place::none;
+      written.operand->kind != Operand::Kind::output || !fills(written, program) ||
+      !is_whole_in_arena(read, program) || !fills(read, program)) {
+    return false;
   }
-  for (const Slot& candidate : group.slots()) {
-    const int storage = candidate.place->storage;
-    if (storage == Place::none || candidate.is_intermediate() || last_use[storage] != time ||
-        program.storages()[storage].kind != Storage::Kind::arena || !fills(candidate, program)) {
-      continue;
-    }
-    const auto is_safe = [&](const Slot& other) {
-      return other.place->storage != storage || coincide(other, written);
-    };
-    if (std::all_of(group.slots().begin(), group.slots().end(), is_safe)) return storage;
-  }
-  return Place::none;
+  return std::all_of(group.slots().begin(), group.slots().end(), [&](const Slot& other) {
+    return other.place->storage != read.place->storage || coincide(other, written);
+  });
 }
 
 // Puts each allocation into the lowest gap that fits it, in the given order.
@@ -84,36 +81,47 @@ int64_t pack_in_order(std::span<Allocation> allocations, const std::vector<int>&
 
 }  // namespace
 
-std::vector<Allocation> find_allocations(const BoundProgram& program,
-                                         std::span<const GroupGeometry> groups) {
-  const auto for_each_whole = [&](const auto& visit) {
-    for (int time = 0; time < std::ssize(groups); ++time) {
-      for (const Slot& slot : groups[time].slots()) {
-        const int storage = slot.place->storage;
-        if (storage != Place::none && !slot.is_intermediate() &&
-            program.storages()[storage].kind == Storage::Kind::arena) {
-          visit(time, slot, storage);
-        }
-      }
+void list_uses(const BoundProgram& program, const GroupGeometry& group, int time,
+               std::vector<StorageUse>& uses) {
+  for (const Slot& slot : group.slots()) {
+    if (!is_whole_in_arena(slot, program)) continue;
+    for (size_t i = 0; slot.access->writes() && i < group.slots().size(); ++i) {
+      const Slot& read = group.slots()[i];
+      if (may_overwrite(slot, read, group, program))
+        uses.push_back({time, slot.place->storage, read.place->storage});
     }
-  };
-  std::vector<int> last_use(program.storages().size()), home(program.storages().size(), -1);
-  for_each_whole([&](int time, const Slot&, int storage) { last_use[storage] = time; });
+    uses.push_back({time, slot.place->storage});
+  }
+}
+
+std::vector<Allocation> find_allocations(std::span<const Storage> storages,
+                                         std::span<const StorageUse> uses) {
+  std::vector<int> last_use(storages.size()), home(storages.size(), -1);
+  for (const StorageUse& use : uses) last_use[use.storage] = use.time;
 
   std::vector<Allocation> allocations;
-  for_each_whole([&](int time, const Slot& slot, int storage) {
-    if (home[storage] >= 0) return;
-    const int reused = overwritable(slot, groups[time], time, last_use, program);
-    if (reused != Place::none && home[reused] >= 0) {
-      home[storage] = home[reused];
-    } else {
+  for (const auto& [time, storage, overwritten] : uses) {
+    if (home[storage] >= 0) continue;
+    if (overwritten == Place::none) {
       home[storage] = static_cast<int>(allocations.size());
-      allocations.push_back({time, time, round_up(program.storages()[storage].bytes, alignment)});
+      allocations.push_back({time, time, round_up(storages[storage].bytes, alignment)});
+    } else if (last_use[overwritten] == time && home[overwritten] >= 0) {
+      home[storage] = home[overwritten];
+    } else {
+      continue;
     }
     allocations[home[storage]].last = last_use[storage];
     allocations[home[storage]].storages.push_back(storage);
-  });
+  }
   return allocations;
+}
+
+std::vector<Allocation> find_allocations(const BoundProgram& program,
+                                         std::span<const GroupGeometry> groups) {
+  std::vector<StorageUse> uses;
+  for (int time = 0; time < std::ssize(groups); ++time)
+    list_uses(program, groups[time], time, uses);
+  return find_allocations(program.storages(), uses);
 }
 
 // Packing the largest allocation first reaches the lower bound for most networks. Where it does

@@ -26,6 +26,16 @@ struct Allocation {
 std::vector<Allocation> find_allocations(const BoundProgram& program,
                                          std::span<const GroupGeometry> groups);
 
+// The same in two steps, for whoever cannot hold all groups at once. A layer that can work in place
+// has a use for each storage that it could overwrite, before the one that overwrites none.
+struct StorageUse {
+  int time = 0, storage = 0, overwritten = Place::none;
+};
+void list_uses(const BoundProgram& program, const GroupGeometry& group, int time,
+               std::vector<StorageUse>& uses);
+std::vector<Allocation> find_allocations(std::span<const Storage> storages,
+                                         std::span<const StorageUse> uses);
+
 // Sets the offsets so that allocations which overlap in time do not overlap in memory. Returns the
 // bytes that they take in all.
 int64_t pack(std::span<Allocation> allocations);

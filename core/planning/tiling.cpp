@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/registry/tile_frame.hpp"
+#include "lamina/firmware_limits.hpp"
 
 namespace lamina::core {
 namespace {
@@ -13,13 +14,13 @@ double size_of_box(const Dims& extent) {
   return size;
 }
 
-// Adds one tile to a footprint. Until Tiler::along() has seen all tiles, `fill` holds the sum of
+// Adds one tile to a footprint. Until Tiler::walk() has seen all tiles, `fill` holds the sum of
 // their sizes.
 void include(Footprint& footprint, const Box& seen, const Box& first, int axis) {
   for (int i = 0; i < seen.extent.size(); ++i) {
     footprint.largest[i] = std::max(footprint.largest[i], seen.extent[i]);
   }
-  footprint.fill += size_of_box(seen.extent);
+  if (!is_firmware) footprint.fill += size_of_box(seen.extent);
   if (!(seen == first)) footprint.varies_on = 1U << axis;
 }
 
@@ -31,7 +32,7 @@ void combine(std::vector<Footprint>& into, const std::vector<Footprint>& along,
         into[i].largest[axis] = along[i].largest[axis];
       }
     }
-    into[i].fill *= along[i].fill;
+    if (!is_firmware) into[i].fill *= along[i].fill;
     into[i].varies_on |= along[i].varies_on;
   }
 }
@@ -81,9 +82,13 @@ Tiler::Tiler(const GroupGeometry& group) : group_(group) {
 }
 
 const Tiling& Tiler::along(int axis, int64_t extent) {
-  const auto [entry, is_new] = walked_.try_emplace({axis, extent}, whole_);
-  Tiling& result = entry->second;
-  if (!is_new) return result;
+  const auto found = walked_.find({axis, extent});
+  if (found != walked_.end()) return found->second;
+  return walked_[{axis, extent}] = walk(axis, extent);
+}
+
+Tiling Tiler::walk(int axis, int64_t extent) const {
+  Tiling result = whole_;
   const int64_t length = group_.space().extent[axis];
   const int64_t count = result.counts[axis] = ceil_div(length, extent);
   for (auto* footprints : {&result.boxes, &result.regions}) {
@@ -106,7 +111,8 @@ const Tiling& Tiler::along(int axis, int64_t extent) {
   }
   for (auto* footprints : {&result.boxes, &result.regions}) {
     for (Footprint& each : *footprints) {
-      each.fill /= std::max(size_of_box(each.largest), 1.0) * static_cast<double>(count);
+      if (!is_firmware)
+        each.fill /= std::max(size_of_box(each.largest), 1.0) * static_cast<double>(count);
     }
   }
   return result;
@@ -117,10 +123,13 @@ Tiling Tiler::tiling(const Dims& tile) {
   result.tile = tile;
   for (int axis = 0; axis < tile.size(); ++axis) {
     if (tile[axis] >= whole_.tile[axis]) continue;
-    const Tiling& walked = along(axis, tile[axis]);
-    result.counts[axis] = walked.counts[axis];
-    combine(result.boxes, walked.boxes, whole_.boxes);
-    combine(result.regions, walked.regions, whole_.regions);
+    const auto include = [&](const Tiling& walked) {
+      result.counts[axis] = walked.counts[axis];
+      combine(result.boxes, walked.boxes, whole_.boxes);
+      combine(result.regions, walked.regions, whole_.regions);
+    };
+    // Firmware asks for only one tiling, so it need not remember a walk.
+    is_firmware ? include(walk(axis, tile[axis])) : include(along(axis, tile[axis]));
   }
   return result;
 }

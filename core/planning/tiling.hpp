@@ -14,7 +14,7 @@ inline constexpr int64_t most_tiles_per_group = int64_t{1} << 26;
 // A summary of one stage's boxes or one slot's regions, over all tiles.
 struct Footprint {
   Dims largest;
-  double fill = 1;         // The mean size, as a share of the largest.
+  double fill = 1;         // The mean size, as a share of the largest. Not in firmware.
   unsigned varies_on = 0;  // A bit for each axis of the loop along which the box or region changes.
 };
 
@@ -55,6 +55,7 @@ class Tiler {
 
  private:
   const Tiling& along(int axis, int64_t extent);
+  Tiling walk(int axis, int64_t extent) const;
 
   const GroupGeometry& group_;
   Tiling whole_;

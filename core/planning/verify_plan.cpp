@@ -1,7 +1,7 @@
 #include "core/planning/verify_plan.hpp"
 
 #include <algorithm>
-#include <map>
+#include <utility>
 
 #include "core/base/saturating.hpp"
 #include "core/planning/memory_plan.hpp"
@@ -101,18 +101,26 @@ class Occupancy {
  public:
   void take(int64_t offset, int64_t bytes) {
     if (bytes == 0) return;
-    const auto next = ends_.lower_bound(offset);
-    expect((next == ends_.end() || next->first >= offset + bytes) &&
-               (next == ends_.begin() || std::prev(next)->second <= offset),
+    const auto next = first_from(offset);
+    expect((next == taken_.end() || next->begin >= offset + bytes) &&
+               (next == taken_.begin() || std::prev(next)->end <= offset),
            "two buffers overlap");
-    ends_.emplace_hint(next, offset, offset + bytes);
+    taken_.insert(next, {offset, offset + bytes});
   }
   void release(int64_t offset, int64_t bytes) {
-    if (bytes > 0) ends_.erase(offset);
+    if (bytes > 0) taken_.erase(first_from(offset));
   }
 
  private:
-  std::map<int64_t, int64_t> ends_;  // By offset.
+  struct Span {
+    int64_t begin, end;
+  };
+  std::vector<Span>::iterator first_from(int64_t offset) {
+    return std::partition_point(taken_.begin(), taken_.end(),
+                                [&](const Span& span) { return span.begin < offset; });
+  }
+
+  std::vector<Span> taken_;  // In the order of their offsets.
 };
 
 void verify_buffers_apart(const Group& group) {
@@ -127,10 +135,10 @@ void verify_buffers_apart(const Group& group) {
 
 // Fails if two buffers that are live at once overlap. That could do worse than give wrong values:
 // kernels keep offsets in their scratch, and an overwritten offset could lead them to any address.
-void verify_apart(const BoundProgram& program, const Plan& plan,
-                  std::span<const GroupGeometry> geometries) {
+std::vector<Allocation> verify_apart(const Program& program, const Plan& plan,
+                                     std::span<const StorageUse> uses) {
   std::vector<Occupancy> memories(plan.memories.size());
-  const std::vector<Allocation> tensors = find_allocations(program, geometries);
+  std::vector<Allocation> tensors = find_allocations(program.storages, uses);
   std::vector<std::vector<const Allocation*>> ending(plan.groups.size());
   auto next = tensors.begin();
   for (int time = 0; time < std::ssize(plan.groups); ++time) {
@@ -141,6 +149,7 @@ void verify_apart(const BoundProgram& program, const Plan& plan,
         expect(other.memory == address.memory && other.offset == address.offset,
                "a layer that works in place has two addresses");
       }
+      next->offset = address.offset;
       memories[address.memory].take(address.offset, next->bytes);
       ending[next->last].push_back(&*next);
     }
@@ -154,11 +163,10 @@ void verify_apart(const BoundProgram& program, const Plan& plan,
       memories[address.memory].release(address.offset, tensor->bytes);
     }
   }
+  return tensors;
 }
 
-}  // namespace
-
-void verify_groups(const BoundProgram& program, const Plan& plan) {
+void verify_memories(const Plan& plan) {
   expect(!plan.memories.empty() && plan.dma_channels > 0 && plan.dma_channels <= most_channels &&
              plan.dma_dimensions > 0,
          "it has no memory or no DMA engine");
@@ -172,47 +180,100 @@ void verify_groups(const BoundProgram& program, const Plan& plan) {
                memory.size_bytes <= largest_memory,
            "it takes more of {} than there is", memory.name);
   }
-  const std::vector<StageId> expected = program.stages();
-  size_t next = 0;
-  for (const Group& group : plan.groups) {
-    expect(!group.stages.empty(), "a group is empty");
-    for (const Stage& stage : group.stages) {
-      expect(next < expected.size() && stage.step == expected[next].step &&
-                 stage.pass == expected[next].pass,
-             "its passes are not those of the layers");
-      ++next;
-    }
-    const std::optional<GroupGeometry> geometry = GroupGeometry::link(program, stage_ids(group));
-    expect(geometry.has_value(), "a group's layers do not feed one another");
-    verify_blocks(group, *geometry, program, plan);
+}
+
+// `next` is the pass whose turn it is.
+GroupGeometry verify_group(const Group& group, const BoundProgram& program, const Plan& plan,
+                           StageId& next) {
+  expect(!group.stages.empty(), "a group is empty");
+  for (const Stage& stage : group.stages) {
+    expect(stage.step == next.step - plan.first_step && stage.pass == next.pass &&
+               stage.step < std::ssize(program.steps()) &&
+               stage.pass < std::ssize(program.steps()[stage.step].flow.passes),
+           "its passes are not those of the layers");
+    if (++next.pass == std::ssize(program.steps()[stage.step].flow.passes))
+      next = {next.step + 1, 0};
   }
-  expect(next == expected.size(), "it leaves passes out");
+  std::optional<GroupGeometry> geometry = GroupGeometry::link(program, stage_ids(group));
+  expect(geometry.has_value(), "a group's layers do not feed one another");
+  verify_blocks(group, *geometry, program, plan);
+  return std::move(*geometry);
+}
+
+void verify_fit(const Group& group, const GroupGeometry& geometry, const Plan& plan) {
+  verify_loop(group, geometry.space());
+  Tiler tiler(geometry);
+  const std::vector<bool> all(geometry.slots().size(), true);
+  const Tiling tiling = tiler.tiling(group.tile);
+  verify_sharing(group, tiling, geometry.space());
+  const Group needed = tiler.lay_out(tiling, all, false, plan.dma_alignment);
+  bool fits = needed.scratch.bytes <= group.scratch.bytes &&
+              needed.accumulators.bytes <= group.accumulators.bytes;
+  for (size_t stage = 0; stage < group.stages.size(); ++stage) {
+    for (size_t i = 0; i < group.stages[stage].buffers.size(); ++i) {
+      const Buffer& buffer = group.stages[stage].buffers[i];
+      fits = fits && (buffer.copies == 0 || needed.stages[stage].buffers[i].bytes <= buffer.bytes);
+    }
+  }
+  expect(fits, "the tiles of {} do not fit their buffers",
+         geometry.stages().back().bound->layer.node().describe());
+}
+
+}  // namespace
+
+void verify_groups(const BoundProgram& program, const Plan& plan) {
+  verify_memories(plan);
+  StageId next;
+  for (const Group& group : plan.groups) verify_group(group, program, plan, next);
+  expect(next.step == std::ssize(program.steps()), "it leaves passes out");
 }
 
 void verify_tiles(const BoundProgram& program, const Plan& plan) {
-  std::vector<GroupGeometry> geometries;
-  for (const Group& group : plan.groups) {
-    const GroupGeometry& geometry =
-        geometries.emplace_back(GroupGeometry::link(program, stage_ids(group)).value());
-    verify_loop(group, geometry.space());
-    Tiler tiler(geometry);
-    const std::vector<bool> all(geometry.slots().size(), true);
-    const Tiling tiling = tiler.tiling(group.tile);
-    verify_sharing(group, tiling, geometry.space());
-    const Group needed = tiler.lay_out(tiling, all, false, plan.dma_alignment);
-    bool fits = needed.scratch.bytes <= group.scratch.bytes &&
-                needed.accumulators.bytes <= group.accumulators.bytes;
-    for (size_t stage = 0; stage < group.stages.size(); ++stage) {
-      for (size_t i = 0; i < group.stages[stage].buffers.size(); ++i) {
-        const Buffer& buffer = group.stages[stage].buffers[i];
-        fits =
-            fits && (buffer.copies == 0 || needed.stages[stage].buffers[i].bytes <= buffer.bytes);
-      }
-    }
-    expect(fits, "the tiles of {} do not fit their buffers",
-           geometry.stages().back().bound->layer.node().describe());
+  std::vector<StorageUse> uses;
+  for (int time = 0; time < std::ssize(plan.groups); ++time) {
+    const Group& group = plan.groups[time];
+    const GroupGeometry geometry = GroupGeometry::link(program, stage_ids(group)).value();
+    verify_fit(group, geometry, plan);
+    list_uses(program, geometry, time, uses);
   }
-  verify_apart(program, plan, geometries);
+  verify_apart(program.artifact().program, plan, uses);
+}
+
+std::vector<Allocation> verify_in_parts(const StoredArtifact& stored, const LayerSource& source) {
+  std::vector<StorageUse> uses;
+  // An excerpt shows that a fused intermediate has one reader in its group, but not that it has
+  // none in another.
+  std::vector<int> intermediates;
+  StageId next;
+  for (int time = 0; time < stored.group_count(); ++time) {
+    const Excerpt excerpt = stored.group(time, Detail::verifying);
+    const Plan& plan = excerpt.artifact.program.plan;
+    const BoundProgram program(excerpt.artifact, source);
+    verify_memories(plan);
+    const GroupGeometry geometry = verify_group(plan.groups[0], program, plan, next);
+    verify_fit(plan.groups[0], geometry, plan);
+
+    const size_t earlier = uses.size();
+    list_uses(program, geometry, time, uses);
+    for (StorageUse& use : std::span(uses).subspan(earlier)) {
+      use.storage = excerpt.storages[use.storage];
+      if (use.overwritten != Place::none) use.overwritten = excerpt.storages[use.overwritten];
+    }
+    for (const GroupGeometry::BoundStage& stage : geometry.stages()) {
+      if (stage.intermediate < 0) continue;
+      intermediates.push_back(
+          excerpt.storages[geometry.slots()[stage.intermediate].place->storage]);
+    }
+  }
+  expect(next.step == stored.step_count(), "it leaves passes out");
+
+  const Program outline = stored.outline();
+  verify_memories(outline.plan);
+  std::vector<int> is_used(outline.storages.size());
+  for (const StorageUse& use : uses) is_used[use.storage] = 1;
+  for (const int storage : intermediates)
+    expect(std::exchange(is_used[storage], 1) == 0, "a group's layers do not feed one another");
+  return verify_apart(outline, outline.plan, uses);
 }
 
 }  // namespace lamina::core

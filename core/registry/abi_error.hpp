@@ -4,8 +4,9 @@
 #include <lamina/abi/base.h>
 
 #include <cstdio>
-#include <exception>
 #include <string>
+
+#include "core/base/attempt.hpp"
 
 namespace lamina::core {
 
@@ -20,13 +21,12 @@ inline std::string reason_in(lamina_error& error) {
 // and a text. `error` may be null.
 template <class Body>
 lamina_status guarded(lamina_error* error, const Body& body) {
-  try {
-    body();
-    return LAMINA_OK;
-  } catch (const std::exception& fault) {
-    if (error != nullptr) std::snprintf(error->text, sizeof error->text, "%s", fault.what());
-    return LAMINA_FAILED;
-  }
+  lamina_status status = LAMINA_OK;
+  attempt(body, [&](const char* fault) {
+    if (error != nullptr) std::snprintf(error->text, sizeof error->text, "%s", fault);
+    status = LAMINA_FAILED;
+  });
+  return status;
 }
 
 }  // namespace lamina::core

@@ -16,13 +16,16 @@ void Layer::call(const char* hook, const Call& body) const {
   lamina_error error;
   error.text[0] = '\0';
   lamina_status status = LAMINA_FAILED;
-  try {
-    status = body(&error);
-  } catch (const std::exception& fault) {
-    blame(hook, fault.what());
-  } catch (...) {
-    blame(hook, "it threw something that is no std::exception");
-  }
+  const auto call_body = [&] {
+    try {
+      status = body(&error);
+    } catch (const std::exception&) {
+      throw;
+    } catch (...) {
+      fail("it threw something that is no std::exception");
+    }
+  };
+  attempt(call_body, [&](const char* fault) { blame(hook, fault); });
   if (status != LAMINA_OK) blame(hook, reason_in(error));
 }
 

@@ -98,6 +98,9 @@ void KernelTransfer::perform(std::byte* region) const {
 }
 
 lamina_dma TileFrame::dma_functions() {
+#ifdef LAMINA_KERNELS_NEVER_TRANSFER  // Set for firmware in which no layer fetches or stores.
+  return {};
+#endif
   return {sizeof(lamina_dma),
           this,
           [](void* frame, const lamina_fetch* request, int64_t* ticket, lamina_error* error) {

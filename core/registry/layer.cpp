@@ -29,9 +29,9 @@ Layer& Layer::operator=(Layer&& other) noexcept {
 
 std::optional<Layer> Layer::create(std::shared_ptr<const Plugin> plugin, const LayerType& type,
                                    const lamina_kernel& kernel, const Graph& graph,
-                                   const Node& node, std::string& reason) {
+                                   const Node& node, std::string& reason, bool borrows) {
   Layer layer(std::move(plugin), type, kernel,
-              std::make_unique<AbiNode>(graph, node, kernel.revision));
+              std::make_unique<AbiNode>(graph, node, kernel.revision, borrows));
   bool declined = false;
   layer.call("create", [&](lamina_error* error) -> lamina_status {
     void* state = nullptr;

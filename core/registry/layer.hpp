@@ -53,10 +53,11 @@ struct Roles {
 class Layer {
  public:
   // If the plugin declines the node, this sets `reason` and returns nothing. Most callers want
-  // Registry::create(), which chooses among the plugins.
+  // Registry::create(), which chooses among the plugins. A layer that `borrows` the node and its
+  // tensors, instead of copying them, must not outlive them.
   static std::optional<Layer> create(std::shared_ptr<const Plugin> plugin, const LayerType& type,
                                      const lamina_kernel& kernel, const Graph& graph,
-                                     const Node& node, std::string& reason);
+                                     const Node& node, std::string& reason, bool borrows = false);
   Layer(Layer&&) noexcept;
   Layer& operator=(Layer&&) noexcept;
   ~Layer();
@@ -120,6 +121,17 @@ class Layer {
   std::vector<Blob> prepared_memory_;
   std::unique_ptr<void, void (*)(void*)> state_;
   Isa isa_ = Isa::scalar;
+};
+
+// Whatever finds the layer for a node: the registry, or the plugins that are linked into firmware.
+class LayerSource {
+ public:
+  virtual Layer create(const Graph& graph, const Node& node) const = 0;
+  // As create(), where the graph will outlive the layer unchanged, and so need not be copied.
+  virtual Layer borrow(const Graph& graph, const Node& node) const { return create(graph, node); }
+
+ protected:
+  ~LayerSource() = default;
 };
 
 }  // namespace lamina::core

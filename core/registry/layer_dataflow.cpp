@@ -32,10 +32,13 @@ Dataflow list_operands(const AbiNode& abi, const std::vector<lamina_kept_buffer>
   Dataflow flow{.input_count = abi.abi().input_count,
                 .output_count = abi.abi().output_count,
                 .kept_count = static_cast<int>(kept.size())};
+  // Most layers have at most one input with scales per channel, or a residual, beside these.
+  flow.operands.reserve(flow.input_count + flow.output_count + flow.kept_count + 2);
   const auto add = [&](Kind kind, int index, TensorId id, const Tensor* tensor) {
     if (tensor == nullptr) return;
-    check(tensor->is_known(), "the shape of {} is not known", in_quotes(tensor->name));
-    const lamina_quantization q = to_abi(tensor->quantization);
+    if (!tensor->is_known()) fail("the shape of {} is not known", in_quotes(tensor->name));
+    const lamina_quantization q =
+        kind == Kind::output ? abi.abi().outputs[index]->quantization : quantization_of(*tensor);
     flow.operands.push_back(
         {kind, index, id, tensor->dtype, tensor->shape, q, tensor->data.data()});
     if (kind != Kind::input || q.count <= 1) return;
@@ -178,7 +181,8 @@ void check_writes(const Dataflow& flow) {
 // Adds the accesses that a plugin does not declare. A pass that writes output 0 also reads the
 // epilogue's operands, and one that reads an input also reads its per-channel parameters.
 void add_implied_accesses(Dataflow& flow, Pass& pass) {
-  for (const Access& access : std::vector<Access>(pass.accesses)) {
+  for (size_t i = 0, declared = pass.accesses.size(); i < declared; ++i) {
+    const Access access = pass.accesses[i];  // The list grows meanwhile.
     const Operand& operand = flow.operands[access.operand];
     const auto imply = [&](Kind kind, const std::array<lamina_axis_map, max_rank>& axes) {
       const int implied = find_operand(flow, kind, operand.index);
@@ -249,12 +253,14 @@ Dataflow Layer::dataflow() const {
     flow.declared = hooks.describe != nullptr;
     if (flow.declared) {
       DataflowAnswers answers;
+      answers.accesses.reserve(flow.input_count + flow.output_count);
       const lamina_dataflow_sink sink{sizeof sink, &answers,
                                       collect<&DataflowAnswers::passes, DataflowAnswers>,
                                       collect<&DataflowAnswers::accesses, DataflowAnswers>};
       if (hooks.describe(state_.get(), &sink, error) != LAMINA_OK) return LAMINA_FAILED;
       for (const lamina_pass& pass : answers.passes) {
         flow.passes.push_back(checked_pass(pass, hooks.merge != nullptr));
+        if (answers.passes.size() == 1) flow.passes[0].accesses.reserve(flow.operands.size());
       }
       for (const lamina_access& access : answers.accesses) {
         add_access(flow, access, hooks.range != nullptr);

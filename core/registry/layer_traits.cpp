@@ -14,7 +14,7 @@ void take_traits(void* context, const lamina_traits* described) {
   const lamina_traits abi = read_sized(described);
   TraitAnswers& answers = *static_cast<TraitAnswers*>(context);
   answers.traits = {abi.flags, abi.epilogues, abi.input, abi.axis, abi.low, abi.high};
-  if (abi.channels <= 0 || abi.gains == nullptr || abi.offsets == nullptr) return;
+  if (is_firmware || abi.channels <= 0 || abi.gains == nullptr || abi.offsets == nullptr) return;
   answers.traits.gains.assign(abi.gains, abi.gains + abi.channels);
   answers.traits.offsets.assign(abi.offsets, abi.offsets + abi.channels);
 }
@@ -112,9 +112,10 @@ Traits Layer::traits() const {
                                   collect<&TraitAnswers::layouts, TraitAnswers>};
     const lamina_status status = type_->traits.describe(state_.get(), &sink, error);
     if (status != LAMINA_OK) return status;
-    check_flags(traits, *node_);
+    // Firmware neither fuses layers nor turns them into views.
+    if (!is_firmware) check_flags(traits, *node_);
     traits.is_view = !answers.maps.empty();
-    for (int output = 0; output < node_->abi().output_count; ++output) {
+    for (int output = 0; !is_firmware && output < node_->abi().output_count; ++output) {
       if (node_->output(output) == nullptr) continue;
       const auto map = std::find_if(answers.maps.begin(), answers.maps.end(),
                                     [&](const auto& each) { return each.output == output; });

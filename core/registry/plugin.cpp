@@ -1,5 +1,6 @@
 #include "core/registry/plugin.hpp"
 
+#include "core/base/attempt.hpp"
 #include "core/base/error.hpp"
 #include "core/registry/sized.hpp"
 
@@ -11,33 +12,37 @@ Hooks extension(const void* (*lookup)(const char*), const char* name) {
   return read_sized(lookup == nullptr ? nullptr : static_cast<const Hooks*>(lookup(name)));
 }
 
+}  // namespace
+
 LayerType read_layer(const lamina_layer* described, int index) {
   LayerType type{read_sized(described)};
   const lamina_layer& layer = type.layer;
   check(layer.domain != nullptr && layer.type != nullptr,
         "its layer {} has no domain or type; is its `size` set?", index);
-  const std::string who = fmt::format("its layer {}", layer.type);
-  check(layer.create != nullptr && layer.destroy != nullptr, "{} lacks `create` or `destroy`", who);
-  check(layer.shape != nullptr, "{} has no shape hook", who);
+  const char* who = layer.type;
+  check(layer.create != nullptr && layer.destroy != nullptr,
+        "its layer {} lacks `create` or `destroy`", who);
+  check(layer.shape != nullptr, "its layer {} has no shape hook", who);
   for (int i = 0; layer.kernels != nullptr && i < layer.kernel_count; ++i) {
     const lamina_kernel& kernel = type.kernels.emplace_back(read_sized(layer.kernels[i]));
-    check(kernel.run != nullptr, "{} has a kernel without `run`", who);
-    check(kernel.revision > 0, "{} has a kernel of revision {}, but revisions count from 1", who,
+    check(kernel.run != nullptr, "its layer {} has a kernel without `run`", who);
+    check(kernel.revision > 0,
+          "its layer {} has a kernel of revision {}, but revisions count from 1", who,
           kernel.revision);
   }
-  check(type.find_kernel(LAMINA_PRECISION_F32) != nullptr, "{} has no f32 kernel", who);
   type.dataflow = extension<lamina_dataflow_hooks>(layer.extension, LAMINA_EXTENSION_DATAFLOW);
   type.scratch = extension<lamina_scratch_hooks>(layer.extension, LAMINA_EXTENSION_SCRATCH);
+  type.traits = extension<lamina_traits_hooks>(layer.extension, LAMINA_EXTENSION_TRAITS);
+  // Firmware calls no other hook, and links only the kernels that its models use.
+  if (is_firmware) return type;
+  check(type.find_kernel(LAMINA_PRECISION_F32) != nullptr, "its layer {} has no f32 kernel", who);
   type.quantization =
       extension<lamina_quantization_hooks>(layer.extension, LAMINA_EXTENSION_QUANTIZATION);
-  type.traits = extension<lamina_traits_hooks>(layer.extension, LAMINA_EXTENSION_TRAITS);
   type.prepare = extension<lamina_prepare_hooks>(layer.extension, LAMINA_EXTENSION_PREPARE);
   type.cost = extension<lamina_cost_hooks>(layer.extension, LAMINA_EXTENSION_COST);
   type.examples = extension<lamina_examples>(layer.extension, LAMINA_EXTENSION_EXAMPLES);
   return type;
 }
-
-}  // namespace
 
 const lamina_kernel* LayerType::find_kernel(lamina_precision precision, int revision) const {
   for (const lamina_kernel& kernel : kernels) {

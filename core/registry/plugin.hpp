@@ -48,7 +48,8 @@ inline bool has_wildcard(const lamina_rewrite& rewrite) {
 // Whether a plugin's name or path is that of a Python file. Such a plugin is named after its file.
 inline bool is_python(std::string_view plugin) { return plugin.ends_with(".py"); }
 
-// If the plugin is not usable, both functions fail with the reason.
+// If the plugin is not usable, these functions fail with the reason.
+LayerType read_layer(const lamina_layer* described, int index);
 Plugin read_plugin(const lamina_plugin* described);
 Plugin load_plugin(const std::string& path);
 

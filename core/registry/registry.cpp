@@ -8,6 +8,8 @@
 #include <cstring>
 #include <filesystem>
 
+#include "core/base/attempt.hpp"
+
 namespace lamina::core {
 namespace {
 
@@ -32,6 +34,11 @@ std::string missing_kernel(const LayerType& type, const Node& node) {
 }  // namespace
 
 Registry::Registry(const PluginSearch& search) {
+  for (const lamina_plugin* linked : search.linked) {
+    attempt<Error>([&] { plugins_.push_back(std::make_shared<const Plugin>(read_plugin(linked))); },
+                   [](const char* fault) { fail("a linked plugin is not usable: {}", fault); });
+  }
+  if (!search.linked.empty()) searched_.emplace_back("linked");
   std::vector<std::string> paths = search.paths;
   const char* variable = search.environment ? std::getenv("LAMINA_PLUGIN_PATH") : nullptr;
   for (std::string_view rest = variable == nullptr ? "" : variable; !rest.empty();) {

@@ -30,6 +30,8 @@ struct PluginSearch {
   std::vector<std::string> paths;  // Folders or libraries, searched before LAMINA_PLUGIN_PATH.
   bool builtin = true;
   bool environment = true;
+  // Plugins that are linked into the program. They come before all others.
+  std::vector<const lamina_plugin*> linked;
 };
 
 // Thrown when no plugin knows a node's operator, as opposed to knowing it and declining the node.
@@ -40,7 +42,7 @@ class UnknownOperator : public Error {
 
 // The loaded plugins, in search order. Once built, a registry may be used from any thread, and the
 // layers that it makes may outlive it.
-class Registry {
+class Registry final : public LayerSource {
  public:
   explicit Registry(const PluginSearch& search = {});
   // Puts a plugin before all others.
@@ -54,7 +56,7 @@ class Registry {
 
   // Returns the layer of the first plugin that accepts the node, or of the plugin that the node's
   // binding names. If there is none, the error names the node and gives each plugin's reason.
-  Layer create(const Graph& graph, const Node& node) const;
+  Layer create(const Graph& graph, const Node& node) const override;
 
   // As create(), and records in the node which kernel of its precision will run it.
   Layer bind(const Graph& graph, Node& node) const;

@@ -1,7 +1,5 @@
 #include <algorithm>
 
-#include "core/base/address_space.hpp"
-#include "core/base/saturating.hpp"
 #include "core/graph/operands.hpp"
 #include "core/runtime/executor.hpp"
 #include "core/runtime/model.hpp"
@@ -11,45 +9,16 @@ namespace {
 
 using Kind = Storage::Kind;
 
-constexpr int64_t largest_stride = int64_t{1} << 40;
-
 const lamina_io& io_at(const std::vector<lamina_io>& ios, int index, const char* kind) {
-  check(index >= 0 && index < std::ssize(ios), "there is no {} {}: the model has {}", kind, index,
-        ios.size());
+  check_io_index(index, ios.size(), kind);
   return ios[index];
-}
-
-Dims element_strides(const lamina_io& io, DType dtype, const int64_t* strides, bool is_input) {
-  const Dims shape = io.shape;
-  Dims result = dense_strides(shape);
-  for (int axis = 0; strides != nullptr && axis < shape.size(); ++axis) {
-    if (shape[axis] <= 1) continue;
-    const int64_t stride = strides[axis];
-    const char* fault =
-        stride % size_of(dtype) != 0 ? "which is no multiple of an element's size"
-        : stride <= 0 && !is_input   ? "but an output's must be positive"
-        : stride > largest_stride / shape[axis] || stride < -largest_stride / shape[axis]
-            ? "which spans more than 1 TiB"
-            : nullptr;
-    if (fault != nullptr) {
-      fail("axis {} of {} has a stride of {} bytes, {}", axis, in_quotes(io.name), stride, fault);
-    }
-    result[axis] = stride / size_of(dtype);
-  }
-  return result;
 }
 
 }  // namespace
 
 Context::Context(std::shared_ptr<const Model> model, const lamina_port& port, Tune* tune)
     : model_(std::move(model)) {
-  const std::string& planned = model_->artifact().target_name;
-  if (port.target != nullptr && planned != port.target) {
-    fail(
-        "the artifact was planned for the target {}, but this port is for {}: compile the model "
-        "with that target",
-        in_quotes(planned), in_quotes(port.target));
-  }
+  check_target(model_->artifact().target_name, port);
   if (model_->kernels() != Model::Kernels::portable) {
     model_ =
         std::make_shared<Model>(model_->artifact(), model_->registry(), Model::Kernels::portable);
@@ -68,34 +37,12 @@ void Context::bind(Kind kind, int index, const void* data, const int64_t* stride
   const bool is_input = kind == Kind::input;
   const lamina_io& io = is_input ? io_at(model_->inputs(), index, "input")
                                  : io_at(model_->outputs(), index, "output");
-  const DType dtype{kind == Kind::raw_output ? io.raw_dtype : io.dtype};
-  if (dtype == DType::unknown) fail("output {} has no integers behind it", in_quotes(io.name));
-  if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) != 0) {
-    fail("the buffer of {} is not aligned to its {} elements", in_quotes(io.name), dtype);
-  }
-  const Dims steps = element_strides(io, dtype, strides, is_input);
-  if (is_input && data != nullptr && steps.size() == 3 && steps[1] != io.shape.dims[2] * steps[2] &&
-      model_->artifact().graph.inputs[index].preprocessing.format == Preprocessing::Format::i420) {
-    fail("the rows of {} have gaps, so its i420 frame must be bound plane by plane",
-         in_quotes(io.name));
-  }
-  auto* first = static_cast<std::byte*>(const_cast<void*>(data));
-  BoundBuffer buffer{first, steps};
-  if (data != nullptr && io.bytes > 0) {
-    Reach reach(0);
-    for (int axis = 0; axis < steps.size(); ++axis)
-      reach.add_axis(io.shape.dims[axis], steps[axis]);
-    const int64_t bytes = (reach.highest - reach.lowest + 1) * size_of(dtype);
-    // The name is quoted only for a refusal, since binding a frame should not allocate.
-    if (bytes > largest_object_bytes) {
-      check_addressable(bytes, "with these strides, the buffer of {}", in_quotes(io.name));
-    }
-    const std::byte* begin = first + reach.lowest * size_of(dtype);
-    executor_->share(begin, bytes, !is_input);
-    buffer.begin = reinterpret_cast<uintptr_t>(begin);
-    buffer.end = buffer.begin + bytes;
-  }
-  executor_->bind(kind, index, first, steps);
+  const BoundBuffer buffer = checked_buffer(io, kind, data, strides);
+  if (is_input)
+    check_frame(io, model_->artifact().graph.inputs[index].preprocessing.format, buffer);
+  if (buffer.end > buffer.begin)
+    executor_->share(buffer.lowest(), static_cast<int64_t>(buffer.end - buffer.begin), !is_input);
+  executor_->bind(kind, index, buffer.data, buffer.strides);
   (is_input ? inputs_[index] : outputs_[2 * index + (kind == Kind::raw_output ? 1 : 0)]) = buffer;
   if (is_input) frames_[index].planes = {};
 
@@ -110,9 +57,8 @@ void Context::bind(Kind kind, int index, const void* data, const int64_t* stride
 }
 
 bool Context::overlaps_an_output(const BoundBuffer& input) const {
-  return std::any_of(outputs_.begin(), outputs_.end(), [&](const BoundBuffer& output) {
-    return input.begin < output.end && output.begin < input.end;
-  });
+  return std::any_of(outputs_.begin(), outputs_.end(),
+                     [&](const BoundBuffer& output) { return input.overlaps(output); });
 }
 
 void Context::connect_inputs() {

@@ -7,6 +7,7 @@
 #include "core/base/process.hpp"
 #include "core/graph/frame_formats.hpp"
 #include "core/planning/memory_plan.hpp"
+#include "core/runtime/linked_features.hpp"
 
 namespace lamina::core {
 namespace {
@@ -21,18 +22,32 @@ bool is_wanted(const LoadedGroup& group) {
   return true;
 }
 
+// Returns the counts of tiles and the largest boxes. A single stage needs no walk over its tiles.
+Tiling boxes_of(const GroupGeometry& geometry, const Dims& tile) {
+  if (geometry.stages().size() > 1) return Tiler(geometry).tiling(tile);
+  Tiling tiling{tile, tile, {{tile}}};
+  for (int axis = 0; axis < tile.size(); ++axis) {
+    const int64_t extent = geometry.space().extent[axis];
+    tiling.counts[axis] = tile[axis] >= extent ? 1 : ceil_div(extent, tile[axis]);
+    tiling.boxes[0].largest[axis] = std::min(tile[axis], extent);
+  }
+  return tiling;
+}
+
 }  // namespace
 
 Executor::Executor(const BoundProgram& program, Plan plan, const lamina_port& port,
-                   TileSharing sharing)
+                   TileSharing sharing, std::span<std::byte* const> memories)
     : program_(program),
       plan_(std::move(plan)),
       port_(port),
       sharing_(sharing),
+      memories_(memories.begin(), memories.end()),
       real_extents_(program.artifact().graph.tensors.size()) {
   check(port.memory != nullptr && port.start != nullptr && port.wait != nullptr,
         "a port needs `memory`, `start` and `wait`");
-  for (const MemoryUse& memory : plan_.memories) {
+  for (size_t i = memories.size(); !is_firmware && i < plan_.memories.size(); ++i) {
+    const MemoryUse& memory = plan_.memories[i];
     check_addressable(memory.arena_bytes, "the model's arena in {} memory", memory.name);
     void* data =
         port.memory(port.context, static_cast<int32_t>(memories_.size()), memory.arena_bytes);
@@ -41,24 +56,25 @@ Executor::Executor(const BoundProgram& program, Plan plan, const lamina_port& po
     memories_.push_back(static_cast<std::byte*>(data));
   }
   unit_memories_.push_back(memories_[0]);
-  check(plan_.units == 1 || port.unit_memory != nullptr,
+  check(!links_workers || plan_.units == 1 || port.unit_memory != nullptr,
         "the plan is for {} compute units, but the port has no `unit_memory`", plan_.units);
-  for (int unit = 1; unit < plan_.units; ++unit) {
+  for (int unit = 1; links_workers && unit < plan_.units; ++unit) {
     const MemoryUse& nearest = plan_.memories[0];
     void* data = port.unit_memory(port.context, unit, nearest.arena_bytes);
     check(data != nullptr, "the port does not have {} bytes of {} for compute unit {}",
           nearest.arena_bytes, nearest.name, unit);
     unit_memories_.push_back(static_cast<std::byte*>(data));
   }
+  groups_.reserve(plan_.groups.size());
   for (const Group& group : plan_.groups) load(group);
-  if (port.lifetime != nullptr) find_lifetimes();
+  if (!is_firmware && port.lifetime != nullptr) find_lifetimes();
 }
 
 void Executor::load(const Group& group) {
   LoadedGroup& loaded = groups_.emplace_back(
       LoadedGroup{&group, GroupGeometry::link(program_, stage_ids(group)).value()});
   const GroupGeometry& geometry = loaded.geometry;
-  const Tiling tiling = Tiler(geometry).tiling(group.tile);
+  const Tiling tiling = boxes_of(geometry, group.tile);
   loaded.counts = tiling.counts;
   loaded.slices = tiling.slice_count(geometry.space());
   loaded.routes.reserve(geometry.slots().size());
@@ -95,8 +111,8 @@ void Executor::load(const Group& group) {
     }
   }
   for (int worker = static_cast<int>(walkers_.size()); worker < group.workers; ++worker)
-    walkers_.emplace_back(port_, plan_, plan_.units > 1 ? worker : 0);
-  for (int worker = 0; worker < group.workers; ++worker) walkers_[worker].make_room(loaded);
+    walkers_.push_back(std::make_unique<TileWalker>(port_, plan_, plan_.units > 1 ? worker : 0));
+  for (int worker = 0; worker < group.workers; ++worker) walkers_[worker]->make_room(loaded);
 }
 
 LoadedGroup::Route Executor::route(const GroupGeometry::Slot& slot, const Buffer& buffer,
@@ -149,10 +165,9 @@ void Executor::find_lifetimes() {
 }
 
 void Executor::share(const std::byte* data, int64_t bytes, bool writable) const {
+  if (is_firmware || port_.share == nullptr) return;  // Firmware shares its whole artifact at once.
   lamina_error error{};
-  check(port_.share == nullptr ||
-            port_.share(port_.context, data, bytes, writable, &error) == LAMINA_OK,
-        "{}", error.text);
+  check(port_.share(port_.context, data, bytes, writable, &error) == LAMINA_OK, "{}", error.text);
 }
 
 void Executor::bind(Storage::Kind kind, int index, std::byte* data, const Dims& strides) {
@@ -196,10 +211,10 @@ void Executor::unbind_all() {
 }
 
 void Executor::run(const Recording& recording) {
-  begin_recording(recording);
+  if (!is_firmware) begin_recording(recording);
   for (size_t i = 0; i < groups_.size(); ++i) {
     const auto tell = [&](std::vector<Span> Lifetimes::*spans, bool live) {
-      if (lifetimes_.empty()) return;
+      if (is_firmware || lifetimes_.empty()) return;
       for (const Span& span : lifetimes_[i].*spans)
         port_.lifetime(port_.context, span.data, span.bytes, live);
     };
@@ -207,7 +222,7 @@ void Executor::run(const Recording& recording) {
     if (is_wanted(groups_[i])) run_group(groups_[i], recording);
     tell(&Lifetimes::end, false);
   }
-  end_recording(recording);
+  if (!is_firmware) end_recording(recording);
 }
 
 std::byte* Executor::block_of(const Group& group, int worker) const {
@@ -217,10 +232,10 @@ std::byte* Executor::block_of(const Group& group, int worker) const {
 }
 
 void Executor::run_group(const LoadedGroup& group, const Recording& recording) {
-  if (group.group->merges) return run_merged(group, recording);
+  if (links_workers && group.group->merges) return run_merged(group, recording);
   const TileWalker::Share all{0, group.counts.product()};
-  if (group.group->workers > 1) return run_workers(group, all, recording);
-  walkers_[0].walk(group, block_of(*group.group, 0), all, recording);
+  if (links_workers && group.group->workers > 1) return run_workers(group, all, recording);
+  walkers_[0]->walk(group, block_of(*group.group, 0), all, recording);
 }
 
 // The last slice of a series adds what comes only once, such as a bias, and writes the outputs. So
@@ -230,8 +245,8 @@ void Executor::run_merged(const LoadedGroup& group, const Recording& recording) 
     const int64_t last = first + group.slices - 1;
     run_workers(group, {first, last, true}, recording);
     for (int worker = 1; worker < group.group->workers; ++worker)
-      walkers_[0].merge_from(block_of(*group.group, worker));
-    walkers_[0].walk(group, block_of(*group.group, 0), {last, last + 1}, recording);
+      walkers_[0]->merge_from(block_of(*group.group, worker));
+    walkers_[0]->walk(group, block_of(*group.group, 0), {last, last + 1}, recording);
   }
 }
 
@@ -241,7 +256,7 @@ void Executor::run_workers(const LoadedGroup& group, TileWalker::Share tiles,
   next_tile_.store(0, std::memory_order_relaxed);
   // Neighbouring workers both compute the halo of a fused intermediate, and would race to write it
   // into the trace. So while a trace is recorded, the workers run one after the other.
-  if (recording.trace != nullptr || port_.parallel == nullptr) {
+  if (is_firmware || recording.trace != nullptr || port_.parallel == nullptr) {
     for (int worker = 0; worker < workers; ++worker) walk_share(group, worker, tiles, recording);
     return;
   }
@@ -250,7 +265,7 @@ void Executor::run_workers(const LoadedGroup& group, TileWalker::Share tiles,
     try {
       walk_share(group, worker, tiles, recording);
     } catch (...) {
-      walkers_[worker].failure = std::current_exception();
+      walkers_[worker]->failure = std::current_exception();
     }
   };
   const auto call = [](void* argument, int32_t worker) {
@@ -259,14 +274,14 @@ void Executor::run_workers(const LoadedGroup& group, TileWalker::Share tiles,
   port_.parallel(port_.context, workers, call, &work);
   std::exception_ptr failure;
   for (int worker = 0; worker < workers; ++worker) {
-    if (walkers_[worker].failure) failure = std::exchange(walkers_[worker].failure, nullptr);
+    if (walkers_[worker]->failure) failure = std::exchange(walkers_[worker]->failure, nullptr);
   }
   if (failure) std::rethrow_exception(failure);
 }
 
 void Executor::walk_share(const LoadedGroup& group, int worker, TileWalker::Share tiles,
                           const Recording& recording) {
-  TileWalker& walker = walkers_[worker];
+  TileWalker& walker = *walkers_[worker];
   std::byte* block = block_of(*group.group, worker);
   // A series of slices stays with one worker, unless its accumulators are merged.
   const int64_t step = tiles.is_partial ? 1 : group.slices;
@@ -275,7 +290,7 @@ void Executor::walk_share(const LoadedGroup& group, int worker, TileWalker::Shar
     walker.walk(group, block,
                 {tiles.first + from * step, tiles.first + to * step, tiles.is_partial}, recording);
   };
-  if (sharing_ == TileSharing::equal) {
+  if (is_firmware || sharing_ == TileSharing::equal) {
     return walk(count * worker / workers, count * (worker + 1) / workers);
   }
   const auto take = [&] { return next_tile_.fetch_add(1, std::memory_order_relaxed); };
@@ -285,7 +300,7 @@ void Executor::walk_share(const LoadedGroup& group, int worker, TileWalker::Shar
 void Executor::begin_recording(const Recording& recording) {
   const Graph& graph = program_.artifact().graph;
   if (recording.seconds != nullptr) {
-    for (TileWalker& walker : walkers_) walker.seconds.assign(program_.steps().size(), 0);
+    for (const auto& walker : walkers_) walker->seconds.assign(program_.steps().size(), 0);
   }
   if (recording.trace == nullptr) return;
   recording.trace->assign(graph.tensors.size(), {});
@@ -303,8 +318,8 @@ void Executor::end_recording(const Recording& recording) const {
   by_node.resize(program_.artifact().graph.nodes.size() + 1);
   for (size_t step = 0; step < program_.steps().size(); ++step) {
     const int node = program_.steps()[step].step->node;
-    for (const TileWalker& walker : walkers_) {
-      (node < 0 ? by_node.back() : by_node[node]) += walker.seconds[step];
+    for (const auto& walker : walkers_) {
+      (node < 0 ? by_node.back() : by_node[node]) += walker->seconds[step];
     }
   }
 }

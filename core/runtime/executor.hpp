@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
+#include <memory>
 #include <vector>
 
 #include "core/runtime/tile_walker.hpp"
@@ -21,9 +21,10 @@ enum class TileSharing {
 // Runs a plan on a port. The host, the simulator and real devices all use this one executor.
 class Executor {
  public:
-  // The plan must have been verified against the program.
+  // The plan must have been verified against the program. Firmware gives the plan's memories, and
+  // otherwise the port is asked for them.
   Executor(const BoundProgram& program, Plan plan, const lamina_port& port,
-           TileSharing sharing = TileSharing::equal);
+           TileSharing sharing = TileSharing::equal, std::span<std::byte* const> memories = {});
   Executor(const Executor&) = delete;
 
   const Plan& plan() const { return plan_; }
@@ -37,7 +38,7 @@ class Executor {
   // Has the runner compute every tile, unless it is null.
   void run_kernels_with(KernelRunner* runner) {
     for (int worker = 0; worker < std::ssize(walkers_); ++worker)
-      walkers_[worker].run_kernels_with(runner, worker);
+      walkers_[worker]->run_kernels_with(runner, worker);
   }
   // Tells the port of memory outside the arena that transfers and kernels will touch.
   void share(const std::byte* data, int64_t bytes, bool writable) const;
@@ -79,13 +80,14 @@ class Executor {
   TileSharing sharing_;
   std::vector<std::byte*> memories_;
   std::vector<std::byte*> unit_memories_;  // Each compute unit's nearest memory.
-  std::deque<LoadedGroup> groups_;
+  std::vector<LoadedGroup> groups_;
   std::vector<Lifetimes> lifetimes_;
   std::vector<Connection> connections_;  // The routes that lead to the application's buffers.
   std::vector<int64_t> real_extents_;    // By tensor.
   int64_t unused_extent_ = 0;
-  std::deque<TileWalker> walkers_;
-  alignas(128) std::atomic<int64_t> next_tile_{0};  // For TileSharing::on_demand.
+  std::vector<std::unique_ptr<TileWalker>> walkers_;
+  alignas(apart_from_other_threads) std::atomic<int64_t> next_tile_{
+      0};  // For TileSharing::on_demand.
 };
 
 }  // namespace lamina::core

@@ -48,6 +48,14 @@ std::vector<lamina_io> describe_outputs(const Artifact& artifact) {
   return describe(artifact.graph.outputs, artifact.program.raw_outputs, artifact.graph);
 }
 
+void check_target(std::string_view planned, const lamina_port& port) {
+  if (port.target == nullptr || planned == port.target) return;
+  fail(
+      "the artifact was planned for the target {}, but this port is for {}: compile the model "
+      "with that target",
+      in_quotes(planned), in_quotes(port.target));
+}
+
 Model::Model(Artifact artifact, const Registry& registry, Kernels kernels)
     : artifact_(addressable(std::move(artifact))),
       registry_(registry),

@@ -29,6 +29,7 @@
 #include "core/graph/image_fit.hpp"
 #include "core/graph/state.hpp"
 #include "core/registry/registry.hpp"
+#include "core/runtime/bound_buffer.hpp"
 #include "lamina/port.h"
 
 namespace lamina::core {
@@ -42,6 +43,9 @@ class KernelRunner;
 // artifact.
 std::vector<lamina_io> describe_inputs(const Artifact& artifact);
 std::vector<lamina_io> describe_outputs(const Artifact& artifact);
+
+// Fails if the port names another target than the one that an artifact was planned for.
+void check_target(std::string_view planned, const lamina_port& port);
 
 // An artifact whose layers are bound to plugins, with its schedule verified against them. It never
 // changes, and serves any number of contexts on any threads.
@@ -123,13 +127,6 @@ class Context {
                          const Recording& recording = {});
 
  private:
-  // One of the application's buffers. Its elements lie between the addresses `begin` and `end`.
-  struct BoundBuffer {
-    std::byte* data = nullptr;
-    Dims strides;  // In elements.
-    uintptr_t begin = 0, end = 0;
-  };
-
   // What the application has set for an input that takes frames.
   struct FrameState {
     std::array<BoundBuffer, FramePlanes::most> planes;  // Null unless they were bound one by one.

@@ -6,6 +6,7 @@
 #include "core/planning/transfer.hpp"
 #include "core/registry/abi_error.hpp"
 #include "core/registry/layout.hpp"
+#include "core/runtime/linked_features.hpp"
 
 namespace lamina::core {
 namespace {
@@ -40,6 +41,7 @@ void TileWalker::make_room(const LoadedGroup& group) {
     grow(position.tile.regions, slots);
     grow(position.runs, stages);
     grow(position.uses, slots);
+    if (group.counts.product() == 1) break;  // There is no next tile.
   }
   grow(tickets_, slots);
 }
@@ -125,7 +127,7 @@ void TileWalker::move_to(int64_t index, const Position* previous, Position& posi
   }
   for (size_t i = 0; i < group_->routes.size(); ++i) {
     Use& use = position.uses[i] = {};
-    if (plan_.dma_alignment > 1 && !geometry.slots()[i].is_intermediate()) {
+    if (links_transfers && plan_.dma_alignment > 1 && !geometry.slots()[i].is_intermediate()) {
       const auto address = reinterpret_cast<uintptr_t>(home_of(static_cast<int>(i), position));
       use.shift = static_cast<int>(address % plan_.dma_alignment);
     }
@@ -157,7 +159,7 @@ void TileWalker::compute(int index, const Position& position, const Position* ne
     const bool is_complete =
         slot == stage.intermediate ||
         (!share_.is_partial && (next == nullptr || next->uses[slot].has_moved));
-    if (is_complete && recording_->trace != nullptr) record(slot, position);
+    if (!is_firmware && is_complete && recording_->trace != nullptr) record(slot, position);
     if (is_complete && slot != stage.intermediate && group_->routes[slot].buffer.copies > 0) {
       transfer(slot, position);
     }
@@ -196,14 +198,15 @@ void TileWalker::run_kernel(int index, const Position& position) {
   position_ = &position;
   kernel_ticket_ = no_ticket;
   pending_failure_ = nullptr;
-  frame_.set_dma(*this);
+  if (links_transfers) frame_.set_dma(*this);
   if (share_.is_partial && position.index == share_.first) tile.first = true;
   tile.real_extent = loaded.real_extent;
   if (!tile.first || !tile.last) tile.accumulators = block_ + group.accumulators.offset;
   frame_.set_scratch(loaded.scratch, block_ + group.scratch.offset);
 
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point began = recording_->seconds ? Clock::now() : Clock::time_point{};
+  const bool is_timed = !is_firmware && recording_->seconds != nullptr;
+  const Clock::time_point began = is_timed ? Clock::now() : Clock::time_point{};
   if (port_.compute == nullptr) {
     call_kernel();
   } else {
@@ -211,8 +214,8 @@ void TileWalker::run_kernel(int index, const Position& position) {
       return guarded(error, [&] { static_cast<TileWalker*>(job->runner)->call_kernel(); });
     };
     const lamina_job job{sizeof job,
-                         stage.id.step,
-                         stage.bound->layer.node().name.c_str(),
+                         plan_.first_step + stage.id.step,
+                         stage.bound->layer.node().c_name(),
                          &tile,
                          loaded.scratch_bytes.data(),
                          tile.accumulators ? group.accumulators.bytes : 0,
@@ -223,8 +226,9 @@ void TileWalker::run_kernel(int index, const Position& position) {
                          unit_};
     call_port([&](lamina_error* error) { return port_.compute(port_.context, &job, error); });
   }
-  if (pending_failure_) std::rethrow_exception(std::exchange(pending_failure_, nullptr));
-  if (recording_->seconds != nullptr) {
+  if (!is_firmware && pending_failure_)
+    std::rethrow_exception(std::exchange(pending_failure_, nullptr));
+  if (is_timed) {
     seconds[stage.id.step] +=
         std::chrono::duration<double>(Clock::now() - began).count() / group.workers;
   }
@@ -265,7 +269,7 @@ std::byte* TileWalker::buffer_of(int slot, const Position& position) const {
 }
 
 void TileWalker::claim(int slot, const Position& position) {
-  if (port_.lifetime == nullptr) return;
+  if (is_firmware || port_.lifetime == nullptr) return;
   const int64_t bytes = position.tile.regions[slot].extent.product() *
                         size_of(group_->geometry.slots()[slot].operand->dtype);
   std::byte* region = buffer_of(slot, position);
@@ -275,6 +279,7 @@ void TileWalker::claim(int slot, const Position& position) {
 }
 
 void TileWalker::transfer(int index, const Position& position) {
+  if (!links_transfers) fail("the code for transfers was not linked");
   const GroupGeometry::Slot& slot = group_->geometry.slots()[index];
   const LoadedGroup::Route& route = group_->routes[index];
   const Region& region = position.tile.regions[index];
@@ -295,17 +300,20 @@ void TileWalker::transfer(int index, const Position& position) {
 }
 
 void TileWalker::await(int slot, int copy) {
+  if (!links_transfers) return;
   queue_.wait(slot % plan_.dma_channels, std::exchange(tickets_[slot][copy], no_ticket));
 }
 
 void TileWalker::take_turn(int index, int64_t tile) const {
   if (port_.turn == nullptr) return;
   const GroupGeometry::BoundStage& stage = group_->geometry.stages()[index];
-  port_.turn(port_.context, stage.id.step, stage.bound->layer.node().name.c_str(), tile);
+  port_.turn(port_.context, plan_.first_step + stage.id.step, stage.bound->layer.node().c_name(),
+             tile);
 }
 
 // A kernel's own transfers all take the last channel, so that they complete in order.
 int64_t TileWalker::start(const KernelTransfer& transfer) {
+  if (!links_transfers) return no_ticket;
   const int slot = group_->geometry.stages()[stage_].first_slot + transfer.access;
   kernel_ticket_ =
       queue_.start(plan_.dma_channels - 1, transfer, home_of(slot, *position_), kernel_ticket_);
@@ -314,7 +322,7 @@ int64_t TileWalker::start(const KernelTransfer& transfer) {
 
 void TileWalker::wait(int64_t ticket) {
   try {
-    queue_.wait(plan_.dma_channels - 1, ticket);
+    if (links_transfers) queue_.wait(plan_.dma_channels - 1, ticket);
   } catch (...) {
     pending_failure_ = std::current_exception();
   }

@@ -4,6 +4,7 @@
 #include <exception>
 #include <vector>
 
+#include "core/base/attempt.hpp"
 #include "core/planning/tiling.hpp"
 #include "core/registry/tile_frame.hpp"
 #include "core/runtime/dma_queue.hpp"
@@ -11,6 +12,9 @@
 #include "core/runtime/model.hpp"
 
 namespace lamina::core {
+
+// Aligning to this keeps threads from sharing a cache line. Firmware has none, and no RAM to spare.
+inline constexpr size_t apart_from_other_threads = is_firmware ? 8 : 128;
 
 // A group whose operands have addresses.
 struct LoadedGroup {
@@ -40,7 +44,7 @@ struct LoadedGroup {
 // operands are copied in and the previous tile's results are copied out. An operand whose region is
 // the same as in the previous tile is not transferred again, and a stage whose box is the same is
 // not computed again.
-class alignas(128) TileWalker final : private KernelDma {
+class alignas(apart_from_other_threads) TileWalker final : private KernelDma {
  public:
   // The tiles from `first` up to `end`. A partial share is some slices of a reduction that is
   // merged later: it starts accumulators of its own, and leaves the outputs to the last slice.

@@ -2,7 +2,7 @@ find_package(yaml-cpp REQUIRED)
 
 # The built-in target files become string literals, so that the command needs no data folder.
 set(literals "")
-foreach(name host tda4vm am68a am62a am67a am69a am57x-eve am5749 am5729)
+foreach(name host tda4vm am68a am62a am67a am69a am57x-eve am5749 am5729 mps3-an547 versal-r5)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.yaml)
   file(READ ${name}.yaml text)
   string(APPEND literals "R\"yaml(${text})yaml\",\n")

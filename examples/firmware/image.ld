@@ -6,7 +6,8 @@ SECTIONS {
   /* This comes first, so that the pattern for .rodata does not take it. */
   .artifact : { *(.rodata.lamina_artifact*) } > MODELS
 
-  .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) } > CODE
+  .vectors : { KEEP(*(.vectors)) } > VECTORS
+  .text : { *(.text*) *(.rodata*) } > CODE
   .init_array : {
     constructors_begin = .;
     KEEP(*(SORT(.init_array.*) .init_array))

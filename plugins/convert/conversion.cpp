@@ -64,8 +64,8 @@ void copy_plane(const Tile& tile, Area area, const Plane& y, const Plane& x) {
 // Applies the kernel and changes the layout at once, by passing pieces through a small buffer. A
 // piece is mapped in the layout in which its longer side is dense, and is transposed before or
 // after that.
-void map_transposed(const Tile& tile, const PlaneKernel& kernel, Area area, const Plane& y,
-                    const Plane& x) {
+[[gnu::noinline]] void map_transposed(const Tile& tile, const PlaneKernel& kernel, Area area,
+                                      const Plane& y, const Plane& x) {
   constexpr int64_t capacity = 4096;
   alignas(64) std::byte buffer[capacity + LAMINA_OVERREAD_BYTES];
   const bool maps_first = area.rows >= area.columns;
@@ -164,6 +164,8 @@ void convert_values(const Tile& tile, const lamina_view& y, const lamina_view& x
       micro_kernels_for(tile).rescale(area, how, results, values);
     };
     map_in_any_layout(tile, std::ref(rescale), y, x);
+  } else if (!may_compute_wide && !may_occur_here(DType::i32)) {
+    refuse("it cannot convert ", from.dtype, " to ", to.dtype);
   } else if (has_scale) {
     rescale_wide(to, from, factor, y, x);
   } else if (is_float(to.dtype) || is_float(from.dtype)) {

@@ -135,7 +135,7 @@ template <class T>
 auto choose_copy([[maybe_unused]] Loop rows, Loop columns) {
   const bool is_wide = columns.count >= width<T>;
   if (columns.to != 1) return copy_layers<T, copy_elements<T>>;
-  if (columns.from == 1 && is_wide) return copy_layers<T, copy_rows<T, width<T>>>;
+  if (!is_firmware && columns.from == 1 && is_wide) return copy_layers<T, copy_rows<T, width<T>>>;
   if (columns.from == 1 && columns.count >= 4) return copy_layers<T, copy_rows<T, 4>>;
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (sizeof(T) < 8) {
@@ -157,13 +157,23 @@ auto choose_copy([[maybe_unused]] Loop rows, Loop columns) {
   return copy_layers<T, copy_elements<T>>;
 }
 
-void copy(const Block& block, int64_t element_bytes, void* to, const void* from) {
-  switch (element_bytes) {
-    case 1: return choose_copy<uint8_t>(block.rows, block.columns)(block, to, from);
-    case 2: return choose_copy<uint16_t>(block.rows, block.columns)(block, to, from);
-    case 4: return choose_copy<uint32_t>(block.rows, block.columns)(block, to, from);
-    default: return choose_copy<uint64_t>(block.rows, block.columns)(block, to, from);
+constexpr bool may_have_size(int64_t bytes) {
+  for (int number = LAMINA_F32; number <= LAMINA_U64; ++number) {
+    if (may_occur_here(DType{number}) && size_of(DType{number}) == bytes) return true;
   }
+  return false;
+}
+
+void copy(const Block& block, int64_t element_bytes, void* to, const void* from) {
+  const auto copy_as = [&]<class T>(T) {
+    if constexpr (may_have_size(sizeof(T))) {
+      if (element_bytes == sizeof(T)) choose_copy<T>(block.rows, block.columns)(block, to, from);
+    }
+  };
+  copy_as(uint8_t{});
+  copy_as(uint16_t{});
+  copy_as(uint32_t{});
+  copy_as(uint64_t{});
 }
 
 }  // namespace

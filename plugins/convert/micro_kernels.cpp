@@ -16,8 +16,8 @@ using namespace lamina::HWY_NAMESPACE;
 
 template <class Visit>
 void visit_lane_type(DType dtype, Visit visit) {
-  if (dtype == DType::i8) return visit(int8_t{});
-  if (dtype == DType::u16) return visit(uint16_t{});
+  if (may_occur_here(DType::i8) && dtype == DType::i8) return visit(int8_t{});
+  if (may_occur_here(DType::u16) && dtype == DType::u16) return visit(uint16_t{});
   visit_activation(dtype, visit);
 }
 

@@ -157,6 +157,7 @@ class Arithmetic : public Broadcasting {
       const auto apply = [&](auto... operands) { kernel(formula, operands...); };
       return for_each_plane([&](auto... operands) { with_long_rows(apply, operands...); }, y, a, b);
     }
+    require(may_compute_wide, "the code for plain integers was not linked");
     const auto with = [&](auto function) { combine_wide(dtype_, function, y, a, b); };
     switch (kind) {
       case Kind::add: return with([](auto p, auto q) { return wrapping(p) + wrapping(q); });

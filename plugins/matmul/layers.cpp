@@ -1,3 +1,4 @@
+#include "lamina/firmware_limits.hpp"
 #include "lamina/plugin.hpp"
 #include "matmul/product.hpp"
 
@@ -99,8 +100,9 @@ class GemmLayer : public Operator {
   void scratch(Scratch& scratch) const { product_.scratch(scratch); }
 
   void run(const Tile& tile) const {
-    if (!problem_.is_real()) return run_plain(problem_, tile);
-    product_.run(tile);
+    if (problem_.is_real()) return product_.run(tile);
+    require(may_compute_wide, "the code for plain integers was not linked");
+    run_plain(problem_, tile);
   }
   void run_int8(const Tile& tile) const { run(tile); }
   void run_int16(const Tile& tile) const { run(tile); }

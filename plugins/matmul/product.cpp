@@ -3,12 +3,13 @@
 #include <utility>
 
 #include "lamina/epilogue.hpp"
+#include "lamina/firmware_limits.hpp"
 
 namespace lamina::matmul {
 namespace {
 
 // Sums that meet an addend pass through the stack, in blocks of at most this many rows and columns.
-constexpr int64_t block_size = 32;
+constexpr int64_t block_size = is_firmware ? 8 : 32;
 
 // Returns alpha * sum + beta * addend for an element of that column. `addend` is already broadcast.
 template <class Y, class Sum>
@@ -21,18 +22,19 @@ Y with_addend(const GemmProblem& problem, const AnyView& right, const AnyView& a
     const float multiplier =
         lamina_multiplier(problem.tensor(problem.left).scale(),
                           View<const std::byte>(right).scale(column), grid.scale);
-    return visit_dtype(DType{addend.dtype}, [&]<class C>(C) {
-      const View<const C> c(addend);
-      const auto value = static_cast<int64_t>(c(row, column));
-      const float steps = static_cast<float>(sum) * (multiplier * problem.alpha);
-      if (sizeof(C) <= 2) {
-        const auto centred = static_cast<float>(value - c.zero_point());
-        return grid.round(steps + centred * (c.scale() / grid.scale * problem.beta));
-      }
-      return problem.alpha == problem.beta
-                 ? grid.requantize(sum + value, multiplier * problem.alpha)
-                 : grid.round(steps + static_cast<float>(value) * (multiplier * problem.beta));
+    const int64_t value = visit_dtype(DType{addend.dtype}, [&]<class C>(C) {
+      return static_cast<int64_t>(
+          static_cast<const C*>(addend.data)[row * addend.stride[0] + column * addend.stride[1]]);
     });
+    const View<const std::byte> c(addend);
+    const float steps = static_cast<float>(sum) * (multiplier * problem.alpha);
+    if (size_of(DType{addend.dtype}) <= 2) {
+      const auto centred = static_cast<float>(value - c.zero_point());
+      return grid.round(steps + centred * (c.scale() / grid.scale * problem.beta));
+    }
+    return problem.alpha == problem.beta
+               ? grid.requantize(sum + value, multiplier * problem.alpha)
+               : grid.round(steps + static_cast<float>(value) * (multiplier * problem.beta));
   }
 }
 
@@ -43,8 +45,8 @@ void visit_types(const GemmProblem& problem, Visit visit) {
   const auto with_sums = [&](auto y) {
     return problem.sum_dtype() == DType::i32 ? visit(y, int32_t{}) : visit(y, int64_t{});
   };
-  if (!problem.node.is_quantized()) return visit(float{}, float{});
-  return dtype == DType::i16 ? with_sums(int16_t{}) : with_sums(uint8_t{});
+  if (may_occur(DType::f32) && !problem.node.is_quantized()) return visit(float{}, float{});
+  return may_occur(DType::i16) && dtype == DType::i16 ? with_sums(int16_t{}) : with_sums(uint8_t{});
 }
 
 }  // namespace
@@ -121,7 +123,7 @@ void Product::scratch(Scratch& scratch) const {
   gemm_.scratch(scratch, arranged(scratch.extents()), problem_.depth_of(scratch.extents()));
 }
 
-void Product::run(const Tile& tile) const {
+[[gnu::noinline]] Operands Product::stacks_of(const Tile& tile) const {
   Operands stacks = Operands::of(problem_.node, tile);
   stacks.alpha = problem_.alpha;
   if (void* sums = tile.accumulators<void>()) {
@@ -135,15 +137,30 @@ void Product::run(const Tile& tile) const {
     if (!tile.last())
       stacks = {.x = stacks.x, .weights = stacks.weights, .y = carried, .carried = stacks.carried};
   }
+  return stacks;
+}
+
+// Operands are large, and firmware's stack is small. So the usual case of a single call holds only
+// one set of them while the kernel runs.
+void Product::run(const Tile& tile) const {
+  Operands stacks = stacks_of(tile);
   if (has_other_addend_ && tile.last()) return run_with_addend(tile, stacks);
   Dims calls = stacks.y.extents();
   for (const int64_t axis : y_axes_) {
     if (axis != no_axis) calls[axis] = 1;
   }
+  if (calls.product() != 1) return run_each(tile, stacks, calls);
+  [&]() __attribute__((noinline)) { stacks = arranged(stacks, Dims::filled(calls.size(), 0)); }
+  ();
+  gemm_.run(tile, stacks);
+}
+
+[[gnu::noinline]] void Product::run_each(const Tile& tile, const Operands& stacks,
+                                         const Dims& calls) const {
   for_each_index(calls, [&](const Dims& index) { gemm_.run(tile, arranged(stacks, index)); });
 }
 
-void Product::run_with_addend(const Tile& tile, const Operands& stacks) const {
+[[gnu::noinline]] void Product::run_with_addend(const Tile& tile, const Operands& stacks) const {
   const GemmProblem& problem = problem_;
   Dims blocks = stacks.y.extents();
   for (const int64_t axis : y_axes_) {

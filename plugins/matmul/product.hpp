@@ -21,6 +21,8 @@ class Product {
   Operands arranged(const Operands& stacks, const Dims& index) const;
   // Returns the extents of y in such a call, from those of the iteration space.
   Dims arranged(const Dims& extents) const;
+  Operands stacks_of(const Tile& tile) const;
+  void run_each(const Tile& tile, const Operands& stacks, const Dims& calls) const;
   void run_with_addend(const Tile& tile, const Operands& stacks) const;
 
   const GemmProblem& problem_;

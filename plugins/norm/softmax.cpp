@@ -92,7 +92,9 @@ class Exponential : public RowWise {
 
   template <class Sum>
   void run_as(const Tile& tile) const {
-    if (!is_logarithmic && is_short_ && length_ <= longest_kept_row && lies_along_one_axis()) {
+    // Firmware has no room on its stack for the exponentials of a row.
+    if (!is_firmware && !is_logarithmic && is_short_ && length_ <= longest_kept_row &&
+        lies_along_one_axis()) {
       return run_whole_rows(tile);
     }
     const SoftmaxKernels& kernels = softmax_kernels_for(tile);

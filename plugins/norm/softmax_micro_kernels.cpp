@@ -146,7 +146,8 @@ void scale_exponentials(Exponentials how, const RowScaling& scaling, Limits limi
                         Plane y, Plane x) {
   visit_activation(x.dtype, [&]<class T>(T) {
     if constexpr (std::is_same_v<T, uint8_t>) {
-      const auto kernel = y.dtype == DType::i16 ? scale_entries<int16_t> : scale_entries<uint8_t>;
+      const auto kernel = may_occur(DType::i16) && y.dtype == DType::i16 ? scale_entries<int16_t>
+                                                                         : scale_entries<uint8_t>;
       for (int64_t r = 0; r < area.rows; ++r) {
         kernel(how.table, scaling.centre[r], scaling.gain[r], limits, area.columns, y.from(r, 0),
                x.from(r, 0));

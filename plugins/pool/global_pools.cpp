@@ -60,7 +60,7 @@ class GlobalAveragePool : public GlobalPool {
                          x.abi());
       if (!tile.last()) return batch.suspend(tile, sums);
       if constexpr (std::is_same_v<T, uint8_t>) {
-        if (node_.output().dtype() == DType::i16)
+        if (may_occur(DType::i16) && node_.output().dtype() == DType::i16)
           return divide(batch, sums, tile.output<int16_t>());
       }
       divide(batch, sums, tile.output<T>());

@@ -1,7 +1,16 @@
 # find_package(Lamina) gives Lamina::sdk, Lamina::runtime, lamina_add_plugin(),
-# lamina_add_plugin_test(), and in LAMINA_COMMAND the path of `lamina`.
+# lamina_add_plugin_test(), lamina_add_static_plugins(), lamina_add_firmware(), and in LAMINA_COMMAND
+# the path of `lamina`.
+
+# For a bare core, CMake would warn that Lamina::runtime is a shared library, although it is not used.
+get_property(lamina_has_shared GLOBAL PROPERTY TARGET_SUPPORTS_SHARED_LIBS)
+set_property(GLOBAL PROPERTY TARGET_SUPPORTS_SHARED_LIBS TRUE)
 include(${CMAKE_CURRENT_LIST_DIR}/LaminaTargets.cmake)
+set_property(GLOBAL PROPERTY TARGET_SUPPORTS_SHARED_LIBS ${lamina_has_shared})
+unset(lamina_has_shared)
 include(${CMAKE_CURRENT_LIST_DIR}/LaminaPlugin.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/LaminaStatic.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/LaminaFirmware.cmake)
 # For lamina/eigen.hpp: the system's Eigen, or else the copy that came with Lamina.
 find_package(Eigen3 3.4 QUIET NO_MODULE PATHS ${CMAKE_CURRENT_LIST_DIR}/../../../share/lamina/eigen)
 if(TARGET Eigen3::Eigen)

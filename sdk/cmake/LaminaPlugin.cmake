@@ -7,7 +7,16 @@
 # compiled for that instruction set, and left out on other architectures. _neon serves both 64-bit
 # and 32-bit Arm. Call into such a source only where the tile's or the host's `isa` allows, and give
 # it no static initialisers: they would run on every CPU.
+#
+# A bare core has no shared libraries. There the target only describes the plugin for
+# lamina_add_firmware().
 function(lamina_add_plugin target)
+  if(CMAKE_SYSTEM_NAME STREQUAL Generic)
+    lamina_add_kernel_library(${target} OBJECT ${ARGN})
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+    set_property(DIRECTORY APPEND PROPERTY LAMINA_PLUGINS ${target})
+    return()
+  endif()
   lamina_add_kernel_library(${target} MODULE ${ARGN})
   target_link_options(${target} PRIVATE
                       "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
@@ -24,7 +33,9 @@ function(lamina_add_kernel_library target kind)
   set(neoni8mm -march=armv8.2-a+dotprod+i8mm)
   set(instruction_sets "")
   set(architecture_options "")
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  if(CMAKE_SYSTEM_NAME STREQUAL Generic)
+    # Cortex-M and Cortex-R have none of these.
+  elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(instruction_sets avx2 avxvnni avx512 avx512vnni)
   elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)" AND CMAKE_SIZEOF_VOID_P EQUAL 4)
     set(instruction_sets neon)
@@ -72,6 +83,9 @@ endfunction()
 # lamina_add_plugin_test(<target> [<source>...]) lets CTest run `lamina plugin check` on a plugin.
 # The sources become a GoogleTest program, in which lamina/testing.hpp checks that plugin.
 function(lamina_add_plugin_test target)
+  if(CMAKE_SYSTEM_NAME STREQUAL Generic)
+    return()
+  endif()
   add_test(NAME ${target}_check COMMAND ${LAMINA_COMMAND} plugin check $<TARGET_FILE:${target}>)
   if(NOT ARGN)
     return()

@@ -29,6 +29,10 @@ find_path(LAMINA_HIGHWAY_DIR hwy/highway.h PATHS /usr/include NO_CMAKE_FIND_ROOT
 install(DIRECTORY ${LAMINA_HIGHWAY_DIR}/hwy DESTINATION share/lamina/highway COMPONENT toolchain
         PATTERN contrib EXCLUDE PATTERN tests EXCLUDE)
 
+if(NOT LAMINA_RUNTIME_ONLY)
+  include(sources.cmake)
+endif()
+
 # The notices of what is compiled in or comes along, as Debian and Ubuntu keep them.
 function(lamina_install_notices component)
   foreach(name IN LISTS ARGN)

@@ -133,6 +133,7 @@ void add_plugin_command(CLI::App& program) {
   add_plugin_list_command(*command);
   add_plugin_new_command(*command);
   add_plugin_check_command(*command);
+  add_plugin_used_command(*command);
 }
 
 }  // namespace lamina::cli

@@ -52,6 +52,8 @@ lamina_model* load(lamina::core::Artifact artifact, const std::string& name,
   for (int i = 0; options.plugin_paths != nullptr && i < options.plugin_path_count; ++i) {
     search.paths.emplace_back(&given(options.plugin_paths[i], "plugin_paths[i]"));
   }
+  for (auto* entry = options.static_plugins; entry != nullptr && *entry != nullptr; ++entry)
+    search.linked.push_back((*entry)());
   const Registry registry(search);
   try {
     auto model = std::make_shared<const Model>(std::move(artifact), registry);

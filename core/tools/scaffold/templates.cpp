@@ -57,7 +57,9 @@ std::string renamed(std::string_view source, const Operator& op) {
 }  // namespace
 
 std::vector<std::string> template_names() {
-  return entries_of(templates_folder(), fs::file_type::directory);
+  std::vector<std::string> names = entries_of(templates_folder(), fs::file_type::directory);
+  std::erase(names, "port");  // That one is no plugin, and is copied as it is.
+  return names;
 }
 
 Project project_from_template(const std::string& name, const Operator& op) {

@@ -4,3 +4,4 @@ MEMORY {
   MODELS (r)  : ORIGIN = 0x28000000, LENGTH = 8M    /* The QSPI flash, which cannot be written. */
   POOL   (rw) : ORIGIN = 0x60000000, LENGTH = 256M  /* DDR. */
 }
+REGION_ALIAS("VECTORS", CODE);

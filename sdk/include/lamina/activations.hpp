@@ -2,6 +2,7 @@
 // real values in the node's precision: float in f32, uint8 in int8, and int16 in int16.
 #pragma once
 
+#include "lamina/firmware_limits.hpp"
 #include "lamina/node.hpp"
 
 namespace lamina {
@@ -30,22 +31,22 @@ inline Tensor activation_input(const Node& node, int index = 0) {
   return x;
 }
 
-// Calls `visit` with a zero of one of the three types that activations have.
+// Calls `visit` with a zero of one of the three types that activations have. `dtype` must be that
+// of an operand, since firmware has no code for a type that none of its tensors has.
 template <class Visit>
 void visit_activation(DType dtype, Visit&& visit) {
-  switch (dtype) {
-    case DType::f32: return visit(float{});
-    case DType::u8: return visit(uint8_t{});
-    case DType::i16: return visit(int16_t{});
-    default: refuse("an activation cannot be ", dtype);
-  }
+  if (may_occur(DType::f32) && dtype == DType::f32) return visit(float{});
+  if (may_occur(DType::u8) && dtype == DType::u8) return visit(uint8_t{});
+  if (may_occur(DType::i16) && dtype == DType::i16) return visit(int16_t{});
+  refuse("an activation cannot be ", dtype);
 }
 
 // Calls `visit` with zeros of a layer's input and output types. They are the same, unless an int8
 // layer's output is widened.
 template <class Visit>
 void visit_widening(DType input, DType output, Visit&& visit) {
-  if (input == DType::u8 && output == DType::i16) return visit(uint8_t{}, int16_t{});
+  if (may_occur(DType::i16) && input == DType::u8 && output == DType::i16)
+    return visit(uint8_t{}, int16_t{});
   require(input == output, "the output cannot be ", output, " where the input is ", input);
   visit_activation(input, [&](auto zero) { visit(zero, zero); });
 }

@@ -10,6 +10,18 @@ namespace lamina {
 
 inline constexpr int max_rank = LAMINA_MAX_RANK;
 
+namespace detail {
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_axis() {
+  throw std::length_error(max_rank == 8 ? "a tensor may have at most 8 axes"
+                                        : "it needs more axes than the firmware's MAX_RANK");
+}
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_product() {
+  throw std::overflow_error("a shape has more than 2^63 elements");
+}
+
+}  // namespace detail
+
 // One integer per axis: a shape, strides, an index or an order of axes. It never allocates, so
 // kernels may use it.
 class Dims {
@@ -54,7 +66,7 @@ class Dims {
   const lamina_shape& abi() const { return shape_; }
 
   void push_back(int64_t value) {
-    if (shape_.rank >= max_rank) throw std::length_error("a tensor may have at most 8 axes");
+    if (shape_.rank >= max_rank) detail::refuse_axis();
     shape_.dims[shape_.rank++] = value;
   }
   // The axes first <= a < last.
@@ -65,9 +77,7 @@ class Dims {
   int64_t product() const {
     int64_t product = 1;
     for (const int64_t value : *this) {
-      if (__builtin_mul_overflow(product, value, &product)) {
-        throw std::overflow_error("a shape has more than 2^63 elements");
-      }
+      if (__builtin_mul_overflow(product, value, &product)) detail::refuse_product();
     }
     return product;
   }

@@ -35,6 +35,7 @@
 #include "lamina/epilogue.hpp"
 
 namespace lamina::detail {
+inline namespace LAMINA_PLUGIN_NAMESPACE {
 
 // The layers and rewrites of this plugin. The type is hidden so that each plugin has a list of its
 // own, whatever flags it was built with.
@@ -64,13 +65,15 @@ struct __attribute__((visibility("hidden"))) Library {
             version,
             static_cast<int32_t>(layers.size()),
             layers.data(),
-            extension};
+            links_all_hooks ? extension : nullptr};
   }
 
  private:
   template <class Part>
   void add_one() {
-    if constexpr (requires { Part::anchor; }) {
+    if constexpr (!links<Part>()) {
+      return;
+    } else if constexpr (requires { Part::anchor; }) {
       if constexpr (is_sound_rewrite<Part>()) rewrites.push_back(describe_rewrite<Part>());
     } else if constexpr (IsGraphPass<Part>) {
       passes.push_back(describe_graph_pass<Part>());
@@ -93,11 +96,12 @@ struct __attribute__((visibility("hidden"))) Library {
     return std::string_view(name) == LAMINA_EXTENSION_REWRITES ? &list : nullptr;
   }
 
-  std::vector<const lamina_layer*> layers;
+  LayerList layers;
   std::vector<const lamina_rewrite*> rewrites;
   std::vector<const lamina_graph_pass*> passes;
 };
 
+}  // namespace LAMINA_PLUGIN_NAMESPACE
 }  // namespace lamina::detail
 
 // Write this once in a plugin, with its name, its version, and its layers, rewrites and passes.

@@ -51,6 +51,28 @@ std::string text(const Parts&... parts) {
   return joined;
 }
 
+#ifdef LAMINA_BRIEF_REFUSALS
+
+// In firmware, the built-in layers do without their reasons, which would be a fifth of their code.
+// Each of their nodes was accepted once before, when the model was compiled.
+inline namespace brief {
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_briefly() {
+  throw Refusal("it refuses its operands; `lamina run` on Linux says why");
+}
+template <class... Parts>
+[[noreturn, gnu::always_inline]] inline void refuse(const Parts&...) {
+  refuse_briefly();
+}
+template <class... Parts>
+[[gnu::always_inline]] inline void require(bool condition, const Parts&...) {
+  if (!condition) refuse_briefly();
+}
+
+}  // namespace brief
+
+#else
+
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... reason) {
   throw Refusal(text(reason...));
@@ -64,5 +86,7 @@ void require(bool condition, const Parts&... reason) {
     refuse(reason...);
   }
 }
+
+#endif
 
 }  // namespace lamina

@@ -34,12 +34,18 @@ typedef struct lamina_context lamina_context;
 LAMINA_EXPORT const char* lamina_last_error(void);
 LAMINA_EXPORT const char* lamina_version(void);
 
+/* The entry point of a plugin that is linked into the program. */
+typedef const struct lamina_plugin* (*lamina_static_plugin)(void);
+
 typedef struct lamina_load_options {
   uint32_t size; /* sizeof(lamina_load_options) */
   /* These paths are searched before LAMINA_PLUGIN_PATH and the installation's own folder. */
   int32_t plugin_path_count;
   const char* const* plugin_paths;
   bool no_builtin_plugins;
+  /* The plugins that are linked into the program, which come before all others. This is the array
+   * that CMake's lamina_add_static_plugins() makes, and it ends with NULL. */
+  const lamina_static_plugin* static_plugins;
 } lamina_load_options;
 
 /* `options` may be NULL. The file is read into memory, so it may be replaced afterwards. */

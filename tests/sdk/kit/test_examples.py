@@ -22,6 +22,7 @@ from support.installation import layers_of, on_application_core, run, run_everyw
 from support.onnx_builder import Net, run_onnxruntime
 
 EXAMPLES = sorted(path.parent.name for path in SOURCE.glob("examples/*/CMakeLists.txt"))
+EXAMPLES.remove("firmware")  # It needs a cross compiler: see tests/firmware.
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "lamina/abi.h"
+#include "lamina/detail/linking.hpp"
 #include "lamina/hooks/cost.hpp"
 #include "lamina/hooks/dataflow.hpp"
 #include "lamina/hooks/graph_pass.hpp"
@@ -91,23 +92,23 @@ class LayerAdapter {
   }
 
   struct Kernels {
-    Kernels() {
+    constexpr Kernels() {
       Kernel f32{.exact = false};
       if constexpr (requires { Kernel(L::f32); }) f32 = L::f32;
-      add<&L::run>(LAMINA_PRECISION_F32, f32);
-      if constexpr (requires { &L::run_int8; }) {
+      if constexpr (links_kernel<L>(LAMINA_PRECISION_F32)) add<&L::run>(LAMINA_PRECISION_F32, f32);
+      if constexpr (links_kernel<L>(LAMINA_PRECISION_INT8) && requires { &L::run_int8; }) {
         Kernel int8;
         if constexpr (requires { Kernel(L::int8); }) int8 = L::int8;
         add<&L::run_int8>(LAMINA_PRECISION_INT8, int8);
       }
-      if constexpr (requires { &L::run_int16; }) {
+      if constexpr (links_kernel<L>(LAMINA_PRECISION_INT16) && requires { &L::run_int16; }) {
         Kernel int16;
         if constexpr (requires { Kernel(L::int16); }) int16 = L::int16;
         add<&L::run_int16>(LAMINA_PRECISION_INT16, int16);
       }
     }
     template <auto member>
-    void add(lamina_precision precision, Kernel promise) {
+    constexpr void add(lamina_precision precision, Kernel promise) {
       const auto slot = static_cast<size_t>(count++);
       const bool exact =
           promise.exact.value_or(precision != LAMINA_PRECISION_F32 || promise.revision == 1);
@@ -125,6 +126,7 @@ class LayerAdapter {
   static lamina_status create(const lamina_node* node, void** state, lamina_error* error) {
     const auto body = [&] {
       require(node->requantization == LAMINA_REQUANTIZE_F32, "unknown requantization mode");
+      check_linked_types(*node);
       *state = new L(construct<L>(Node(node)));
     };
     return guarded(error, body, LAMINA_DECLINED);
@@ -273,11 +275,13 @@ class LayerAdapter {
     const std::string_view wanted = name;
     if (wanted == LAMINA_EXTENSION_DATAFLOW) return offered<dataflow_hooks>();
     if (wanted == LAMINA_EXTENSION_SCRATCH) return offered<scratch_hooks>();
-    if (wanted == LAMINA_EXTENSION_QUANTIZATION) return offered<quantization_hooks>();
     if (wanted == LAMINA_EXTENSION_TRAITS) return offered<traits_hooks>();
-    if (wanted == LAMINA_EXTENSION_PREPARE) return offered<prepare_hooks>();
-    if (wanted == LAMINA_EXTENSION_COST) return offered<cost_hooks>();
-    if (wanted == LAMINA_EXTENSION_EXAMPLES) return offered<examples>();
+    if constexpr (links_all_hooks) {
+      if (wanted == LAMINA_EXTENSION_QUANTIZATION) return offered<quantization_hooks>();
+      if (wanted == LAMINA_EXTENSION_PREPARE) return offered<prepare_hooks>();
+      if (wanted == LAMINA_EXTENSION_COST) return offered<cost_hooks>();
+      if (wanted == LAMINA_EXTENSION_EXAMPLES) return offered<examples>();
+    }
     return nullptr;
   }
 };

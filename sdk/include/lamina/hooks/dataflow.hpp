@@ -30,8 +30,8 @@ inline AxisMap window(int axis, const Window& w) {
 
 // Returns the maps of an operand that has the same axes as the iteration space.
 inline AxisMaps same_axes(int rank) {
-  AxisMaps maps;
-  for (int axis = 0; axis < rank; ++axis) maps.push_back(same(axis));
+  AxisMaps maps(static_cast<size_t>(rank));
+  for (int axis = 0; axis < rank; ++axis) maps[static_cast<size_t>(axis)] = same(axis);
   return maps;
 }
 
@@ -59,6 +59,7 @@ enum class Merge : int32_t {
 class Pass {
  public:
   Pass(int index, const Dims& extent) : index_(index) {
+    accesses_.reserve(4);
     pass_.size = sizeof pass_;
     pass_.rank = extent.size();
     for (int axis = 0; axis < extent.size(); ++axis) pass_.extent[axis] = extent[axis];

@@ -37,7 +37,7 @@ struct ReducedAxes {
 
 // Up to `capacity` points that are neighbours along `axis`, from the index `start` on.
 struct Batch {
-  static constexpr int64_t capacity = 256;
+  static constexpr int64_t capacity = is_firmware ? 32 : 256;
 
   ReducedAxes reduced;
   Dims start;

@@ -168,6 +168,8 @@ def test_a_shown_target_is_a_target_file(tmp_path):
     targets = {target["name"]: target for target in lamina_json("target", "list")}
     assert set(targets) == {
         "host",
+        "mps3-an547",
+        "versal-r5",
         "tda4vm",
         "am62a",
         "am67a",

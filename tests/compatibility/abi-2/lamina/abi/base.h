@@ -20,8 +20,15 @@
  * earlier one. */
 #define LAMINA_ABI_VERSION 2
 
-/* The most axes of a tensor, and of an iteration space. */
+/* The most axes of a tensor, and of an iteration space. Firmware, whose parts are all compiled
+ * together, may have a lower limit and shorter reasons in order to save RAM. */
+#ifndef LAMINA_FIRMWARE_MAX_RANK
 #define LAMINA_MAX_RANK 8
+#define LAMINA_ERROR_BYTES 1024
+#else
+#define LAMINA_MAX_RANK LAMINA_FIRMWARE_MAX_RANK
+#define LAMINA_ERROR_BYTES 128
+#endif
 
 /* A kernel may read, and must ignore, this many bytes past the last element of any view. */
 #define LAMINA_OVERREAD_BYTES 64
@@ -43,7 +50,7 @@ enum {
 /* Whoever returns a status other than LAMINA_OK writes the reason here, as NUL-terminated UTF-8.
  * Lamina adds the names of the plugin, the node and the hook. */
 typedef struct lamina_error {
-  char text[1024];
+  char text[LAMINA_ERROR_BYTES];
 } lamina_error;
 
 /* Element types, numbered as in ONNX. There is no f16, because importers widen it to f32. A bool is

@@ -1,18 +1,34 @@
+// Turns the tables of a .lam file into the core's structs, for load.cpp and excerpt.cpp.
+#pragma once
+
 #include <cstring>
 #include <set>
 
 #include "artifact_generated.h"
+#include "core/artifact/artifact.hpp"
 #include "core/artifact/container.hpp"
-#include "core/artifact/verify.hpp"
-#include "core/base/files.hpp"
+#include "core/artifact/excerpt.hpp"
+#include "core/base/attempt.hpp"
 
 namespace lamina::core {
-namespace {
 
 // Thrown for a file that is sound, but needs a later release of Lamina.
 struct TooNew : Error {
-  using Error::Error;
+  static constexpr std::string_view headline = "needs a newer Lamina: it uses ";
+  explicit TooNew(const std::string& what) : Error(std::string(headline) + what) {}
 };
+
+// Calls read(), and words its failure as a fault of the file.
+template <class Read>
+void blame_file(std::string_view name, const Read& read) {
+  attempt<Error>(read, [&](std::string_view fault) {
+    fail("{} {}{}", name, fault.starts_with(TooNew::headline) ? "" : "is damaged: ", fault);
+  });
+}
+
+// Checks the file's header, its checksum and the form of its FlatBuffer. Messages begin with
+// `name`.
+void verify_container(std::span<const std::byte> file, const std::string& name);
 
 template <class Enum>
 Enum enumerator(int value, Enum last, const char* what) {
@@ -23,6 +39,20 @@ Enum enumerator(int value, Enum last, const char* what) {
 // Turns a verified FlatBuffer into an Artifact. Any field may be absent from a table, and then
 // reads as empty.
 class Reader {
+ public:
+  // The file must have passed verify_container(). The constants will share its `owner`.
+  Reader(std::span<const std::byte> file, std::shared_ptr<const void> owner, Detail detail)
+      : file_(file),
+        owner_(std::move(owner)),
+        detail_(detail),
+        first_constant_(
+            round_up(sizeof(ContainerHeader) + header_of(file).description_bytes, alignment)),
+        bytes_left_(16 * first_constant_ + std::ssize(file)) {}
+
+  const stored::Artifact* root() const {
+    return stored::GetArtifact(file_.data() + sizeof(ContainerHeader));
+  }
+
   // Tables may share lists and strings, so a small file could describe more than any memory holds.
   // Each copy is therefore charged to a budget that is in proportion to the file's size.
   void spend(size_t bytes) const {
@@ -31,11 +61,17 @@ class Reader {
   }
 
   void verify_bools(const Blob& values) const {
-    if (!verified_bools_.emplace(values.data(), values.size()).second) return;
-    spend(values.size());
+    if (detail_ == Detail::running) return;
+    // An excerpt has few tensors, and so need not remember which values it has seen.
+    if (reads_all() && !verified_bools_.emplace(values.data(), values.size()).second) return;
+    if (reads_all()) spend(values.size());
     for (const uint8_t value : values.as<uint8_t>()) check(value <= 1, "a bool is {}", +value);
   }
 
+  template <class T>
+  static int count_of(const flatbuffers::Vector<T>* from) {
+    return from == nullptr ? 0 : static_cast<int>(from->size());
+  }
   template <class T>
   static std::vector<const T*> tables(const flatbuffers::Vector<flatbuffers::Offset<T>>* from) {
     std::vector<const T*> all;
@@ -45,7 +81,8 @@ class Reader {
   template <class T>
   auto list(const flatbuffers::Vector<flatbuffers::Offset<T>>* from) const {
     std::vector<decltype(read(from->Get(0)))> all;
-    for (const T* table : tables(from)) all.push_back(read(table));
+    all.reserve(count_of(from));
+    for (int i = 0; i < count_of(from); ++i) all.push_back(read(from->Get(i)));
     return all;
   }
 
@@ -63,8 +100,11 @@ class Reader {
     return copy_elements<T>(from);
   }
   Dims dims(const flatbuffers::Vector<int64_t>* from) const {
-    check(from == nullptr || from->size() <= max_rank, "a shape has too many axes");
-    return Dims::of(numbers(from));
+    lamina_shape shape{count_of(from)};
+    if (is_firmware && shape.rank > max_rank) detail::refuse_axis();
+    check(shape.rank <= max_rank, "a shape has too many axes");
+    if (shape.rank > 0) std::memcpy(shape.dims, from->Data(), shape.rank * sizeof(int64_t));
+    return shape;
   }
 
   std::string read(const flatbuffers::String* from) const {
@@ -86,17 +126,35 @@ class Reader {
     return {numbers(from->scales()), numbers(from->zero_points()), from->axis()};
   }
 
+  // Returns a quantization per channel where it lies in the file, and an empty one for any other.
+  static lamina_quantization per_channel(const stored::Quantization* from) {
+    if (from == nullptr || count_of(from->scales()) <= 1) return {};
+    lamina_quantization q{count_of(from->scales()), from->axis(), from->scales()->data()};
+    if (count_of(from->zero_points()) == 0) return q;
+    check(count_of(from->zero_points()) == q.count, "there are not as many zero points as scales");
+    const std::span all(from->zero_points()->data(), from->zero_points()->size());
+    if (std::ranges::any_of(all, std::identity())) q.zero_points = all.data();
+    return q;
+  }
+
   Tensor read(const stored::Tensor* from) const {
-    Tensor tensor{read(from->name()), DType{from->dtype()}, dims(from->shape()),
-                  read(from->quantization())};
-    tensor.equalization = read(from->equalization());
+    Tensor tensor{.dtype = DType{from->dtype()}, .shape = dims(from->shape())};
+    if (detail_ != Detail::running) tensor.name = read(from->name());
+    if (reads_all()) {
+      tensor.equalization = read(from->equalization());
+    } else {
+      tensor.stored_name = from->name() == nullptr ? "" : from->name()->c_str();
+      if (from->data() != nullptr) tensor.stored_quantization = per_channel(from->quantization());
+    }
+    if (tensor.stored_quantization.count == 0) tensor.quantization = read(from->quantization());
     if (from->bound_axis() >= 0) tensor.bound = Bound{from->bound_axis(), from->bound_source()};
     if (const stored::Extent* data = from->data()) {
-      const int64_t room = file_->size() - first_constant_ - LAMINA_OVERREAD_BYTES;
-      check(data->offset() >= 0 && data->offset() % alignment == 0 && data->offset() <= room &&
-                data->bytes() >= 0 && data->bytes() <= room - data->offset(),
-            "the values of {} lie outside the file", in_quotes(tensor.name));
-      tensor.data = Blob(file_, file_->data() + first_constant_ + data->offset(), data->bytes());
+      const int64_t room = std::ssize(file_) - first_constant_ - LAMINA_OVERREAD_BYTES;
+      if (data->offset() < 0 || data->offset() % alignment != 0 || data->offset() > room ||
+          data->bytes() < 0 || data->bytes() > room - data->offset()) {
+        fail("the values of {} lie outside the file", in_quotes(tensor.name));
+      }
+      tensor.data = Blob(owner_, file_.data() + first_constant_ + data->offset(), data->bytes());
       if (tensor.dtype == DType::boolean) verify_bools(tensor.data);
     }
     return tensor;
@@ -112,7 +170,7 @@ class Reader {
 
   Node read(const stored::Node* from) const {
     if (from->requantization() != 0) throw TooNew("another mode of requantization");
-    Node node{.name = read(from->name()),
+    Node node{.name = detail_ == Detail::running ? "" : read(from->name()),
               .domain = read(from->domain()),
               .type = read(from->type()),
               .opset = from->opset(),
@@ -121,8 +179,12 @@ class Reader {
               .attributes = list(from->attributes()),
               .precision = enumerator(from->precision(), Precision::int16, "the precision"),
               .binding = {read(from->plugin()), from->revision(), from->exact()},
-              .inner = list(from->inner()),
-              .fused = list(from->fused())};
+              .inner = list(from->inner())};
+    if (reads_all()) {
+      node.fused = list(from->fused());
+    } else if (from->name() != nullptr) {
+      node.stored_name = from->name()->c_str();
+    }
     if (const stored::Epilogue* fused = from->epilogue()) {
       node.epilogue =
           Epilogue{read(fused->rounded()), fused->low(),     fused->high(),    fused->lookup(),
@@ -134,6 +196,8 @@ class Reader {
   Preprocessing read(const stored::Preprocessing* from) const {
     using P = Preprocessing;
     if (from == nullptr) return {};
+    if (!reads_all())
+      return {.format = enumerator(from->format(), P::Format::bgra, "the input format")};
     return {numbers(from->mean()),
             numbers(from->scale()),
             enumerator(from->channels(), P::Channels::gray, "the channel order"),
@@ -164,9 +228,9 @@ class Reader {
   }
   Stage read(const stored::Stage* from) const {
     Stage stage{from->step(), from->pass()};
-    for (const stored::Buffer& buffer : copy_elements<stored::Buffer>(from->buffers())) {
-      stage.buffers.push_back(read(&buffer));
-    }
+    const std::vector<stored::Buffer> buffers = copy_elements<stored::Buffer>(from->buffers());
+    stage.buffers.resize(buffers.size());
+    for (size_t i = 0; i < buffers.size(); ++i) stage.buffers[i] = read(&buffers[i]);
     return stage;
   }
   Group read(const stored::Group* from) const {
@@ -201,48 +265,59 @@ class Reader {
             list(from->outputs()), list(from->culprits())};
   }
 
-  std::shared_ptr<const Blob> file_;
-  int64_t first_constant_;
-  mutable int64_t bytes_left_;
-  mutable std::set<std::pair<const std::byte*, int64_t>> verified_bools_;
+  Storage read(const stored::Storage* from) const {
+    return {enumerator(from->kind(), Storage::Kind::raw_output, "the kind of storage"),
+            from->index(), from->bytes()};
+  }
+  static Address address_of(const stored::Storage* from) {
+    return {from->memory(), from->offset()};
+  }
 
- public:
-  Reader(const Blob& file, int64_t first_constant)
-      : file_(std::make_shared<const Blob>(file)),
-        first_constant_(first_constant),
-        bytes_left_(16 * first_constant + file.size()) {}
+  Input input(const stored::Io* from) const {
+    return {read(from->name()), from->tensor(), {}, read(from->preprocessing())};
+  }
+  Output output(const stored::Io* from) const { return {read(from->name()), from->tensor()}; }
 
-  Artifact read(const stored::Artifact* from) const {
+  // Returns a plan with what the target gives it, and so without addresses or groups.
+  Plan empty_plan(const stored::Artifact* from) const {
+    return {list(from->memories()), {},           {}, from->dma_channels(), from->dma_dimensions(),
+            from->dma_alignment(),  from->units()};
+  }
+
+  // Fills in the storages and the plan.
+  void read_plan(const stored::Artifact* from, Program& program) const {
+    program.storages = list(from->storages());
+    program.plan = empty_plan(from);
+    program.plan.groups = list(from->groups());
+    for (const stored::Storage* storage : tables(from->storages()))
+      program.plan.addresses.push_back(address_of(storage));
+  }
+
+  void check_features(const stored::Artifact* from) const {
     for (const std::string& feature : list(from->features())) {
       if (feature == "dma-alignment" || feature == "units" || feature == "state") continue;
       throw TooNew("the feature " + in_quotes(feature));
     }
+    check(from->copier() != nullptr, "it has no schedule");
+  }
+
+  Artifact read(const stored::Artifact* from) const {
+    check_features(from);
     Artifact artifact{{list(from->tensors()), list(from->nodes())}};
     Program& program = artifact.program;
     for (const stored::Io* io : tables(from->inputs())) {
-      artifact.graph.inputs.push_back(
-          {read(io->name()), io->tensor(), {}, read(io->preprocessing())});
+      artifact.graph.inputs.push_back(input(io));
       program.raw_inputs.push_back(io->raw_tensor());
     }
     for (const stored::Io* io : tables(from->outputs())) {
-      artifact.graph.outputs.push_back({read(io->name()), io->tensor()});
+      artifact.graph.outputs.push_back(output(io));
       program.raw_outputs.push_back(io->raw_tensor());
     }
     for (const stored::State* state : tables(from->states()))
       artifact.graph.states.push_back({read(state->name()), state->input(), state->output()});
-    check(from->copier() != nullptr, "it has no schedule");
     program.copier = read(from->copier());
     program.steps = list(from->steps());
-    program.plan = {list(from->memories()), {},
-                    list(from->groups()),   from->dma_channels(),
-                    from->dma_dimensions(), from->dma_alignment(),
-                    from->units()};
-    for (const stored::Storage* storage : tables(from->storages())) {
-      program.storages.push_back(
-          {enumerator(storage->kind(), Storage::Kind::raw_output, "the kind of storage"),
-           storage->index(), storage->bytes()});
-      program.plan.addresses.push_back({storage->memory(), storage->offset()});
-    }
+    read_plan(from, program);
     artifact.target_name = read(from->target_name());
     artifact.target_text = read(from->target_text());
     if (from->accuracy() != nullptr) artifact.accuracy = read(from->accuracy());
@@ -250,61 +325,17 @@ class Reader {
     artifact.metadata = read(from->metadata());
     return artifact;
   }
+
+ private:
+  // Firmware reads only excerpts. Saying so here lets the compiler drop the rest.
+  bool reads_all() const { return !is_firmware && detail_ == Detail::all; }
+
+  std::span<const std::byte> file_;
+  std::shared_ptr<const void> owner_;
+  Detail detail_;
+  int64_t first_constant_;
+  mutable int64_t bytes_left_;
+  mutable std::set<std::pair<const std::byte*, int64_t>> verified_bools_;
 };
-
-ContainerHeader read_header(const Blob& bytes, const std::string& name) {
-  const std::string_view file = as_text(bytes);
-  check(!file.empty(), "{} is empty", name);
-  check(
-      !file.starts_with("version https://git-lfs"),
-      "{} is a Git LFS pointer, not the file that it stands for: fetch that with \"git lfs pull\"",
-      name);
-  check(looks_like_artifact(bytes) || artifact_magic.starts_with(file),
-        "{} is not a Lamina artifact: make one with lamina compile", name);
-  ContainerHeader header;
-  check(file.size() >= sizeof header, "{} is truncated: it has only {} bytes", name, file.size());
-  std::memcpy(&header, file.data(), sizeof header);
-  check(file.size() >= header.file_bytes, "{} is truncated: it has {} of {} bytes", name,
-        file.size(), header.file_bytes);
-  check(file.size() == header.file_bytes && checksum_of(file) == header.checksum,
-        "{} is damaged: its checksum does not match", name);
-  return header;
-}
-
-}  // namespace
-
-bool looks_like_artifact(const Blob& bytes) { return as_text(bytes).starts_with(artifact_magic); }
-
-Artifact deserialize(const Blob& bytes, const std::string& name) {
-  const ContainerHeader header = read_header(bytes, name);
-  try {
-    if (header.version > format_version)
-      throw TooNew(fmt::format("format version {}", header.version));
-    check(header.description_bytes <= header.file_bytes - sizeof header &&
-              header.description_bytes < FLATBUFFERS_MAX_BUFFER_SIZE,
-          "its description lies outside the file");
-    const auto* description = reinterpret_cast<const uint8_t*>(bytes.data()) + sizeof header;
-    // Tables may be shared, so a small file could make the verifier visit very many. A sound file
-    // needs at least four bytes for each table, which gives the limit.
-    flatbuffers::Verifier verifier(description, header.description_bytes, 16,
-                                   header.description_bytes / 4);
-    check(stored::VerifyArtifactBuffer(verifier), "its description is malformed");
-    const Reader reader(bytes, round_up(sizeof header + header.description_bytes, alignment));
-    Artifact artifact = reader.read(stored::GetArtifact(description));
-    verify_structure(artifact);
-    return artifact;
-  } catch (const TooNew& needed) {
-    fail("{} needs a newer Lamina: it uses {}", name, needed.what());
-  } catch (const Error& fault) {
-    fail("{} is damaged: {}", name, fault.what());
-  }
-}
-
-Artifact load_artifact(const std::string& path) {
-  const InputFile file(path);
-  // The header is read first, so that a large file of another kind is refused without being read.
-  const Blob head = file.read(0, sizeof(ContainerHeader));
-  return deserialize(looks_like_artifact(head) ? file.read(0, file.size()) : head, path);
-}
 
 }  // namespace lamina::core

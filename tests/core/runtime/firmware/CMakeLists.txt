@@ -1,0 +1,2 @@
+lamina_add_tests(firmware lamina_test_networks lamina_runtime_firmware)
+add_dependencies(firmware_tests lamina_plugins)
