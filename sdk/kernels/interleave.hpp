@@ -17,17 +17,20 @@ struct PanelPlane {
   // zeros.
   template <class T>
   void write_column(const T* filter, ptrdiff_t count, int32_t zero, ptrdiff_t column) const {
-    constexpr ptrdiff_t together = 64;
+    // Pieces of a fixed length are converted as whole vectors.
+    constexpr ptrdiff_t together = 16;
+    const ptrdiff_t pitch = nr * KR;
     Packed* to = weights + column * KR;
-    for (ptrdiff_t first = 0; first < count; first += together) {
-      const ptrdiff_t length = std::min(together, count - first);
-      Packed packed[together + KR];
+    const auto write = [&](const T* from, ptrdiff_t length) __attribute__((always_inline)) {
+      Packed packed[together] = {};
       for (ptrdiff_t i = 0; i < length; ++i)
-        packed[i] = static_cast<Packed>(convert(filter[first + i] - zero));
-      std::fill_n(packed + length, KR, Packed{});
-      for (ptrdiff_t i = 0; i < length; i += KR, to += nr * KR)
+        packed[i] = static_cast<Packed>(convert(from[i] - zero));
+      for (ptrdiff_t i = 0; i < length; i += KR, to += pitch)
         std::memcpy(to, packed + i, KR * sizeof(Packed));
-    }
+    };
+    ptrdiff_t first = 0;
+    for (; first + together <= count; first += together) write(filter + first, together);
+    if (first < count) write(filter + first, count - first);
   }
 
   // Does the same for `columns` filters that lie side by side, with `pitch` from one weight to the

@@ -82,7 +82,11 @@ class PanelWriter {
   };
 
   PanelWriter(const Problem& problem, const Packing& packing, void* workspace)
-      : problem_(problem), packing_(packing), filter_(static_cast<T*>(workspace)) {}
+      : problem_(problem),
+        packing_(packing),
+        filter_(static_cast<T*>(workspace)),
+        input_zero_(problem.is_quantized() ? problem.x_zero_point - packing.kernel->input_shift
+                                           : 0) {}
 
   // Completes a panel whose place and channels are set. It returns false if the sums or the
   // multipliers are beyond the micro-kernels.
@@ -158,8 +162,15 @@ class PanelWriter {
       }
     }
     const int64_t most = count * (sizeof(W) == 1 ? UINT8_MAX : UINT16_MAX);
-    for (ptrdiff_t n = 0; n < channels; ++n) {
-      describe(first + n, n, sums[n] - int64_t{count} * w.zero_point(0), {most, most}, columns);
+    const int64_t zeros = int64_t{count} * w.zero_point(0);
+    // Without a bias the channels differ only in the sums of their weights.
+    const ptrdiff_t described = problem_.bias == nullptr ? 1 : channels;
+    for (ptrdiff_t n = 0; n < described; ++n) {
+      describe(first + n, n, sums[n] - zeros, {most, most}, columns);
+    }
+    for (ptrdiff_t n = described; n < channels; ++n) {
+      write_bias(n, 0, sums[n] - zeros, columns);
+      columns.multipliers[n] = columns.multipliers[0];
     }
   }
 
@@ -187,6 +198,16 @@ class PanelWriter {
                       [&](const auto& plane) { plane.write_column(filter_, length, 0, column); });
   }
 
+  // Folds the input's zero point into a bias. That may wrap, and so may the sums. Their total still
+  // comes out right.
+  void write_bias(ptrdiff_t column, int64_t bias, int64_t weight_sum,
+                  const Columns& columns) const {
+    const auto folded =
+        static_cast<int64_t>(static_cast<uint64_t>(bias) - input_zero_ * weight_sum);
+    columns.bias[column] = static_cast<int32_t>(folded);
+    if constexpr (sizeof(X) == 2) columns.high_bias[column] = static_cast<int32_t>(folded >> 16);
+  }
+
   // Writes a channel's bias and multiplier, given the sum of its weights and bounds on their two
   // signs.
   void describe(int64_t channel, ptrdiff_t column, int64_t weight_sum, const FilterSums& bounds,
@@ -195,12 +216,7 @@ class PanelWriter {
       columns.bias[column] = std::bit_cast<int32_t>(problem_.float_bias(channel));
     } else {
       const int64_t bias = problem_.integer_bias(channel);
-      // The folded bias may wrap, and so may the sums. Their total still comes out right.
-      const auto folded =
-          static_cast<int64_t>(static_cast<uint64_t>(bias) -
-                               (problem_.x_zero_point - packing_.kernel->input_shift) * weight_sum);
-      columns.bias[column] = static_cast<int32_t>(folded);
-      if constexpr (sizeof(X) == 2) columns.high_bias[column] = static_cast<int32_t>(folded >> 16);
+      write_bias(column, bias, weight_sum, columns);
       const float multiplier = problem_.stores_sums() ? 0 : problem_.multiplier(channel);
       columns.multipliers[column] = multiplier;
       const double total = largest_total(problem_, bounds, bias);
@@ -215,6 +231,7 @@ class PanelWriter {
   const Problem& problem_;
   const Packing& packing_;
   T* filter_;
+  int64_t input_zero_;  // The zero point of the inputs as the micro-kernel multiplies them.
   // Over the panel's channels: the largest sum, that sum when it is scaled, filter's norm and bias.
   double largest_total_ = 0, largest_steps_ = 0, largest_norm_ = 0, largest_bias_ = 0;
   SafeRun safe_run_;
