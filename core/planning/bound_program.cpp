@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/attempt.hpp"
+#include "core/base/huge_page_pool.hpp"
 #include "core/base/saturating.hpp"
 #include "core/graph/frame_formats.hpp"
 #include "core/registry/layout.hpp"
@@ -153,12 +154,13 @@ BoundProgram::BoundProgram(const Artifact& artifact, const LayerSource& source,
                            std::optional<Isa> isa)
     : artifact_(artifact), access_counts_(artifact.program.storages.size()) {
   std::vector<std::string> problems;
+  HugePagePool pool;
   steps_.reserve(artifact.program.steps.size());
   for (const Step& step : artifact.program.steps) {
     try {
       Layer layer = load_layer(artifact, step, source);
       const Traits traits = layer.traits();
-      if (isa && problems.empty()) layer.prepare(*isa);
+      if (!is_firmware && isa && problems.empty()) layer.prepare(*isa, nullptr, &pool);
       Dataflow flow = layer.dataflow();
       steps_.push_back(
           {&step, std::move(layer), std::move(flow), traits.has(LAMINA_TRAIT_IN_PLACE)});

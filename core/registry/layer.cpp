@@ -1,6 +1,7 @@
 // Creating, preparing and destroying a layer, and the calls of its shape hook and its kernel.
 #include "core/registry/layer.hpp"
 
+#include "core/base/huge_page_pool.hpp"
 #include "core/registry/hook_call.hpp"
 #include "core/registry/isa.hpp"
 #include "kernels/library.hpp"
@@ -107,14 +108,19 @@ std::vector<lamina_output_shape> Layer::states() const {
   return states;
 }
 
-bool Layer::prepare(Isa isa, const Dims* planned_tile) {
+bool Layer::prepare(Isa isa, const Dims* planned_tile, HugePagePool* pool) {
   isa_ = isa;
   if (type_->prepare.prepare == nullptr) return true;
   bool takes_slices = false;
+  struct Memory {
+    std::vector<Blob>& blobs;
+    HugePagePool* pool;
+  } memory{prepared_memory_, pool};
   const auto allocate = [](void* context, int64_t bytes) -> void* {
     try {
-      auto& memory = *static_cast<std::vector<Blob>*>(context);
-      return memory.emplace_back(Array::zeros(DType::u8, {bytes}).data).data();
+      const auto& [blobs, pages] = *static_cast<Memory*>(context);
+      const int64_t size = byte_count(DType::u8, {bytes});
+      return blobs.emplace_back(pages != nullptr ? pages->zeros(size) : Blob::zeros(size)).data();
     } catch (const std::exception&) {
       return nullptr;
     }
@@ -122,7 +128,7 @@ bool Layer::prepare(Isa isa, const Dims* planned_tile) {
   const lamina_host host{sizeof host,
                          static_cast<lamina_isa>(isa),
                          host_cache_bytes(),
-                         &prepared_memory_,
+                         &memory,
                          allocate,
                          &kernels::library(),
                          planned_tile ? &planned_tile->abi() : nullptr,

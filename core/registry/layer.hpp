@@ -11,6 +11,7 @@
 namespace lamina::core {
 
 class AbiNode;
+class HugePagePool;
 
 // The answer of the traits hook. All fields are empty for a layer without that hook.
 struct Traits {
@@ -89,8 +90,8 @@ class Layer {
   std::vector<lamina_tile_buffer> scratch(int pass, const Dims& extent) const;
   lamina_cost cost(const Dataflow& flow, int pass, const Dims& extent) const;
   // `planned_tile` is for a layer whose tiles a stored plan has fixed. The result tells whether
-  // the layer still takes slices.
-  bool prepare(Isa isa, const Dims* planned_tile = nullptr);
+  // the layer still takes slices. The layers of one model share a `pool` for what they pack.
+  bool prepare(Isa isa, const Dims* planned_tile = nullptr, HugePagePool* pool = nullptr);
 
   // The next four methods may be called from any thread, and allocate only when they fail.
   //

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "core/base/huge_page_pool.hpp"
 #include "core/planning/transfer.hpp"
 
 namespace lamina::core {
@@ -9,7 +10,7 @@ namespace lamina::core {
 lamina_port HostPort::port() {
   lamina_port port{sizeof port, this};
   port.memory = [](void* self, int32_t, int64_t bytes) -> void* {
-    return static_cast<HostPort*>(self)->memories_.emplace_back(Blob::zeros(bytes)).data();
+    return static_cast<HostPort*>(self)->memories_.emplace_back(HugePagePool().zeros(bytes)).data();
   };
   port.start = [](void*, int32_t, const lamina_transfer* transfer, int64_t* ticket,
                   lamina_error*) -> lamina_status {
