@@ -1,1 +1,1 @@
-lamina_core_library(passes lamina_interpreter)
+lamina_core_library(passes lamina_interpreter lamina_importer)
