@@ -15,6 +15,7 @@ What the built-in plugins run. This page is generated from `lamina plugin list -
   becomes an exact table, or a clamp in the layer before it.
 - An operator that is *lowered* is written as others, and is quantized and tiled as they are.
 - The importers translate [further ONNX operators](importing.md#onnx) and [TFLite's](tflite.md).
+- If, Loop, Scan and sequences run only [as far as they can be planned](importing.md#onnx).
 - [Built-in layers](layers.md) gives their limits and behaviour.
 """
 SECTIONS = {

@@ -19,10 +19,10 @@ SAMPLES = np.random.default_rng(0).random((6, 3, 16, 16), np.float32)
 X = SAMPLES[:1]
 
 
-def split_model(folder, seed=0, gain=2.0):
+def split_model(folder, seed=0, upper=1):
     net = Net(seed)
     y = net.conv(net.input("x", X.shape), 3, 4, kernel=3)
-    y = net.conv(net.add("ai.onnx.ml::Scaler", y, offset=[0.0], scale=[gain]), 4, 4, kernel=3)
+    y = net.conv(net.add("com.microsoft::Trilu", y, upper=upper), 4, 4, kernel=3)
     return net.save(folder / "net.onnx", y)
 
 
@@ -59,7 +59,7 @@ def test_the_cache_knows_all_that_a_result_depends_on(tmp_path):
     assert hits(calib=list(SAMPLES), threads=2) == [True, True]
     assert hits(calib=SAMPLES * 2) == hits(calib=None) == hits(effort="fast") == [False, False]
     assert hits(split_model(tmp_path, seed=1)) == [False, False]
-    assert not hits(split_model(tmp_path, gain=0.3))[1]
+    assert not hits(split_model(tmp_path, upper=0))[1]
     # A new file, as a linker writes: the old one may still be mapped.
     [library] = plugins.glob("*.so")
     content = library.read_bytes()

@@ -17,19 +17,19 @@ SEEDS = range(*map(int, os.environ.get("LAMINA_TEST_SEEDS", "12").split(":")))
 
 
 def with_foreign_nodes(net, path):
-    """Each halves a tensor, for some of its readers."""
+    """Each zeroes a triangle of a tensor, for some of its readers."""
     model = onnx.load(net.write(path))
     nodes = []
     for node in model.graph.node:
         if node.input[0] in net.shapes and (net.chance(0.3) or not nodes):
             name = f"foreign{len(nodes)}"
-            foreign = {"domain": "ai.onnx.ml", "offset": [0.0], "scale": [0.5]}
-            nodes.append(helper.make_node("Scaler", node.input[:1], [name], name, **foreign))
+            foreign = {"domain": "com.microsoft", "upper": 1}
+            nodes.append(helper.make_node("Trilu", node.input[:1], [name], name, **foreign))
             node.input[0] = name
         nodes.append(node)
     graph = model.graph
     graph.CopyFrom(helper.make_graph(nodes, "cut", graph.input, graph.output, graph.initializer))
-    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     onnx.save(model, path)
     return path
 
