@@ -140,6 +140,18 @@ def invoke(model: Path, feeds: Sequence[Array], plain: bool) -> Any:
     return interpreter
 
 
+def stream_litert(model: Path, sequence: Array, plain: bool = True) -> Array:
+    """The first output's values, from one run for each sample and with no reset between them."""
+    interpreter = invoke(model, [sequence[:1]], plain)
+    x, y = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
+    results = [interpreter.get_tensor(y["index"])]
+    for index in range(1, len(sequence)):
+        interpreter.set_tensor(x["index"], sequence[index : index + 1])
+        interpreter.invoke()
+        results.append(interpreter.get_tensor(y["index"]))
+    return np.concatenate(results)
+
+
 def run_litert(model: Path, feeds: Sequence[Array], plain: bool = True) -> list[Array]:
     """With LiteRT's own kernels, or unless `plain` with XNNPACK's where it has them."""
     interpreter = invoke(model, feeds, plain)

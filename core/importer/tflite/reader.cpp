@@ -280,9 +280,9 @@ class Reader {
            !model_outputs_.contains(id);
   }
 
-  // A fused LSTM keeps its state in two variables. Each run starts from zeros, as LiteRT does after
-  // a reset, unless another operator could have written them.
-  void start_from_zero_state(Node& node) {
+  // A fused LSTM keeps its state in two variables. The layer that it becomes has a state of its own
+  // instead, which serves unless another operator uses them too.
+  void drop_own_variables(Node& node) {
     if (node.type != "UNIDIRECTIONAL_SEQUENCE_LSTM") return;
     for (const size_t input : {18, 19}) {
       const TensorId id = optional_input(node, input);
@@ -320,7 +320,7 @@ class Reader {
                      bytes_of(stored.custom_options(), stored.large_custom_options_offset(),
                               stored.large_custom_options_size()),
                      budget_);
-    start_from_zero_state(node);
+    drop_own_variables(node);
     for (const std::vector<TensorId>* ids : {&node.inputs, &node.outputs}) {
       for (size_t i = 0; i < ids->size(); ++i) {
         const TensorId id = (*ids)[i];

@@ -42,7 +42,8 @@ void sequence_lstm(Translator& t, const char*) {
   const std::string curve = code == tanh_code ? "Tanh" : "Relu";
   const bool is_batch_first = t.option("time_major") == 0;
   Attributes attributes{{"activations", Attribute::Strings{"Sigmoid", curve, curve}},
-                        int_attribute("layout", is_batch_first ? 1 : 0)};
+                        int_attribute("layout", is_batch_first ? 1 : 0),
+                        int_attribute("lamina_keeps_state", 1)};
   if (const float clip = t.real_option("cell_clip"); clip > 0) {
     attributes.push_back(float_attribute("lamina_cell_clip", clip));
   }

@@ -125,8 +125,8 @@ void read_tensor(const file::Tensor& stored, std::string_view data, Budget& budg
   tensor.shape = Dims::of(list_of(stored.shape()));
   tensor.dtype = dtype_of_stored(stored.type());
   check(!stored.is_variable(),
-        "is a variable, but a model keeps no state between runs: convert it with the state as an "
-        "input and an output");
+        "is a variable, which may serve only as the state of one fused LSTM: convert the model "
+        "with the state as an input and an output, and give that pair to --state");
   if (stored.sparsity() != nullptr) {
     tensor.data = read_sparse(stored, tensor, data, budget);
   } else if (!data.empty()) {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.command import compile_model, refusal, run_model, shared, snr
-from support.tflite_builder import Lite, run_litert
+from support.tflite_builder import Lite, run_litert, stream_litert
 
 
 def assert_like_litert(net, tmp_path, *outputs):
@@ -51,8 +51,10 @@ def test_two_lstms_that_share_their_state_are_refused(tmp_path):
 def test_a_trained_lstm(tmp_path):
     model = shared("models/more/lstm-mnist/trained_lstm.tflite")
     artifact = compile_model(model, tmp_path / "net.lam")
-    for image in np.random.default_rng(0).random((3, 1, 28, 28), np.float32):
-        assert snr(run_litert(model, [image])[0], run_model(artifact, image)[0]) > 80
+    images = np.random.default_rng(0).random((5, 28, 28), np.float32)
+    expected = stream_litert(model, images)
+    assert snr(expected, run_model(artifact, images)[0]) > 80
+    assert snr(expected[1:2], run_model(artifact, images[1:2])[0]) < 60  # Without the state.
 
 
 @pytest.mark.parametrize("lengths", [[1, 16], [4, 8]])

@@ -5,18 +5,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from support.command import compile_model, lamina_json, refusal, run_model, shared
-from support.tflite_builder import Lite, invoke
-
-
-def litert_stream(model, sequence):
-    interpreter = invoke(model, [sequence[:1]], plain=False)
-    [x], [y] = interpreter.get_input_details(), interpreter.get_output_details()
-    results = [interpreter.get_tensor(y["index"])]
-    for index in range(1, len(sequence)):
-        interpreter.set_tensor(x["index"], sequence[index : index + 1])
-        interpreter.invoke()
-        results.append(interpreter.get_tensor(y["index"]))
-    return np.concatenate(results)
+from support.tflite_builder import Lite, stream_litert
 
 
 def handle(net, name):
@@ -56,7 +45,7 @@ def test_a_read_gives_what_was_assigned_last_in_this_run_or_the_one_before(tmp_p
     artifact = compile_model(model, tmp_path / "net.lam")
     assert [state["name"] for state in lamina_json("inspect", artifact)["states"]] == ["sum"]
     sequence = np.arange(15, dtype=np.float32).reshape(5, 3)
-    np.testing.assert_equal(run_model(artifact, sequence), [litert_stream(model, sequence)])
+    np.testing.assert_equal(run_model(artifact, sequence), [stream_litert(model, sequence)])
 
 
 def test_a_state_that_does_not_begin_as_zeros_is_refused(tmp_path):
@@ -75,6 +64,6 @@ def test_the_wake_word_model_agrees_over_200_frames(tmp_path, executor):
     artifact = compile_model(model, tmp_path / "net.lam")
     assert {state["dtype"] for state in lamina_json("inspect", artifact)["states"]} == {"int8"}
     [actual] = run_model(artifact, sequence, "--executor", executor)
-    expected = litert_stream(model, sequence)
+    expected = stream_litert(model, sequence, plain=False)
     assert len(np.unique(expected)) > 3
     np.testing.assert_allclose(actual.astype(int), expected, atol=1)
