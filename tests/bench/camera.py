@@ -1,5 +1,5 @@
 """From a 1280x720 NV12 frame to boxes, against YOLOX-nano alone and against OpenCV with ONNX
-Runtime: python -m bench.camera [--threads N] [--auto]
+Runtime: python -m bench.camera [--threads N] [--int8]
 
 Run it in tests/, with LAMINA_TEST_DATA set and a build that has the Python package. The contestants
 take turns in one process, and each goes through the same eight frames. ONNX Runtime's time ends at
@@ -26,7 +26,7 @@ from support.package import lamina
 from support.peer_quantizer import quantize_with_onnxruntime
 
 WIDTH, HEIGHT, SIDE, PAD = 1280, 720, 416, 114
-ROUNDS = 25
+ROUNDS = 15
 Contestant = Callable[[int], object]  # Handles the frame with that number.
 
 
@@ -47,12 +47,12 @@ def peer(model: Path, frames: list[Array], threads: int) -> Contestant:
     return lambda i: session.run(None, {"images": with_opencv(frames[i])})
 
 
-def contestants(frames: list[Array], folder: Path, threads: int, auto: bool) -> dict[str, Any]:
+def contestants(frames: list[Array], folder: Path, threads: int, int8: bool) -> dict[str, Any]:
     assert lamina is not None, "needs a build with -DLAMINA_PYTHON=ON"
     source = Path(shutil.copy(shared("models/onnx/yolox-nano/yolox_nano.onnx"), folder))
     tensors = [with_opencv(frame) for frame in frames]
-    common: dict[str, Any] = {} if auto else {"precision": "int8", "effort": "fast"}
-    common |= {"threads": threads, "progress": False}
+    common: dict[str, Any] = {"precision": "int8", "effort": "fast"} if int8 else {}
+    common["progress"] = False
     alone = lamina.compile(source, calib=tensors, **common)
     camera = lamina.compile(
         source,
@@ -66,6 +66,7 @@ def contestants(frames: list[Array], folder: Path, threads: int, auto: bool) -> 
         detector="yolox",
         **common,
     )
+    alone, camera = (lamina.load(bytes(model), threads=threads) for model in (alone, camera))
     quantized = quantize_with_onnxruntime(
         source,
         {"images": np.concatenate(tensors[:2])},
@@ -82,7 +83,7 @@ def contestants(frames: list[Array], folder: Path, threads: int, auto: bool) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--auto", action="store_true", help="the default precision, not plain int8")
+    parser.add_argument("--int8", action="store_true", help="plain int8: quick, but inaccurate")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
     arguments = parser.parse_args()
     clock = time.thread_time if arguments.cpu_time else time.perf_counter
@@ -91,7 +92,7 @@ def main() -> None:
     photos = [Image.open(path).convert("RGB").resize((WIDTH, HEIGHT)) for path in paths]
     frames = [frame_of(np.asarray(photo), "nv12") for photo in photos]
     with tempfile.TemporaryDirectory() as folder:
-        runs = contestants(frames, Path(folder), arguments.threads, arguments.auto)
+        runs = contestants(frames, Path(folder), arguments.threads, arguments.int8)
 
     seconds: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(ROUNDS):

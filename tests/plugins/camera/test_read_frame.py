@@ -43,7 +43,7 @@ def test_each_format_agrees_with_opencv_on_photographs(tmp_path, kind):
     flags = ["--resize", "letterbox", "--pad-value", 114]
     artifact = front_end(tmp_path, kind, 416, 416, *flags, size=(1280, 720))
     expected = np.stack([letterboxed(rgb_of(frame, kind), 416, 416, 114) for frame in frames])
-    assert levels_apart(run_model(artifact, np.stack(frames))[0], expected) <= 2
+    assert levels_apart(run_model(artifact, np.stack(frames))[0], expected) <= 1
 
 
 @pytest.mark.parametrize("name", ["antialias", "bicubic", "nearest", "area"])
