@@ -1,6 +1,6 @@
 """The mAP of trained detectors with --detector, by `lamina eval` and by pycocotools.
 
-LAMINA_TEST_DATA=DIR python -m bench.detectors [NAME ...]     # in tests/
+LAMINA_TEST_DATA=DIR python -m bench.box_accuracy [NAME ...]     # in tests/
 """
 
 import contextlib
