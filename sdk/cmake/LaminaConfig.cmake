@@ -2,6 +2,11 @@
 # lamina_add_plugin_test(), lamina_add_static_plugins(), lamina_add_firmware(), and in LAMINA_COMMAND
 # the path of `lamina`.
 
+# A plugin's project may be a subfolder of one that has found Lamina already.
+if(TARGET Lamina::sdk AND LAMINA_COMMAND)
+  return()
+endif()
+
 # For a bare core, CMake would warn that Lamina::runtime is a shared library, although it is not used.
 get_property(lamina_has_shared GLOBAL PROPERTY TARGET_SUPPORTS_SHARED_LIBS)
 set_property(GLOBAL PROPERTY TARGET_SUPPORTS_SHARED_LIBS TRUE)

@@ -19,7 +19,10 @@ extern "C" const lamina_static_plugin @target@[];
 extern const lamina_static_plugin @target@[];
 #endif
 ]])
-  add_library(${target} INTERFACE)
+  # An archive of C++ has CMake link the C++ library, even into a program that is written in C.
+  list(POP_BACK parts entries)
+  add_library(${target} STATIC $<TARGET_OBJECTS:${entries}>)
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
   target_include_directories(${target} INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/${target}.lamina/include)
   # From an archive, the linker would not take a file that only registers layers.
   foreach(part IN LISTS parts)

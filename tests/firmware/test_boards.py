@@ -146,17 +146,18 @@ class TestWithTheTutorialsImage:
     def test_another_model_runs_if_its_layers_are_linked(self, boot, tutorial, tmp_path):
         x = np.load(tutorial / "x.npy")
 
-        def other(pools):
-            net = Net()
-            y = net.conv(net.input("x", x.shape), 3, 4, kernel=3, strides=[4, 4])
-            y = net.add("MaxPool", y, name="pool", kernel_shape=[2, 2]) if pools else y
-            flags = ["--target", "mps3-an547", "--precision", "int8", "--effort", "fast"]
-            model = net.save(tmp_path / "other.onnx", y)
-            return compile_model(model, tmp_path / "other.lam", *flags, calib=x)
+        flags = ["--target", "mps3-an547", "--precision", "int8", "--effort", "fast"]
+        flags += ["--plugin-path", tutorial]
+        update = compile_model(tutorial / "net.onnx", tmp_path / "new.lam", *flags, calib=2 * x)
+        assert update.read_bytes() != self.artifact.read_bytes()
+        expected = run_model(update, x, "--plugin-path", tutorial)
+        assert_same_bits(boot("--update", update)[1], expected)
 
-        update = other(pools=False)
-        assert_same_bits(boot("--update", update)[1], run_model(update, x))
-        message = boot("--update", other(pools=True), status=1)
+        net = Net()
+        y = net.add("MaxPool", net.input("x", x.shape), name="pool", kernel_shape=[2, 2])
+        model = net.save(tmp_path / "pool.onnx", y)
+        pools = compile_model(model, tmp_path / "pool.lam", *flags, calib=x)
+        message = boot("--update", pools, status=1)
         assert 'node "pool" (MaxPool' in message
         assert 'plugin "lamina.pool", was not linked' in message
 
