@@ -221,8 +221,9 @@ def test_the_page_draws_every_part_and_keeps_names_as_text(files, tmp_path):
     assert page.count("tr") == 1 + len(lamina_json("inspect", files / "bad.lam")["layers"])
     assert page.count("polyline") == 1 and page.count("rect", "block") > 0
     assert {MARKUP, "compute", "DMA 0"} <= set(page.texts)
-    assert page.count("img") == 0 and page.count("script") == 2
-    assert not any("src" in attributes for _, attributes in page.tags)
+    assert page.count("img") == page.count("figure") > 0 and page.count("script") == 2
+    sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
+    assert all(source.startswith("data:image/jpeg;base64,") for source in sources)
 
 
 def test_the_page_of_500_layers_is_small_and_whole(tmp_path):
