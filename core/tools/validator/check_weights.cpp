@@ -78,7 +78,7 @@ void check_product(const Specimen& specimen, const Roles::Weight& weight, const 
   const int input = weight.role.input;
   if (!std::ranges::includes(values_at(specimen, input), shown.weights)) {
     throw Fault{"kernel", fmt::format("it shows a product of input {} with other weights", input),
-                "pass Convolution::observe() the input that the product's weights come from"};
+                "pass observe() the input that the product's weights come from"};
   }
   if (!std::ranges::includes(multiplicand, shown.x)) {
     throw Fault{
@@ -132,7 +132,7 @@ void check_weights(const Specimen& specimen) {
                   fmt::format("it never shows the product of the weight at input {}, which would "
                               "therefore be rounded to nearest and get no bias correction",
                               input),
-                  "pass the product's operands to Convolution::observe()"};
+                  "pass the product's operands to the library's observe()"};
     }
   }
 }

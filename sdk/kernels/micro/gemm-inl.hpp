@@ -111,7 +111,9 @@ HWY_NOINLINE void run_micro_tiles(const IndirectionBuffer& given, const Panel& p
   const IndirectionBuffer input = given;
   const uint8_t* const first_weights = panel.weights;
   const int64_t* const row_terms = pointers.row_terms;
-  const OutputPath path = choose_path(panel, *pointers.stage);
+  constexpr Inlined inlined =
+      sizeof(typename D::Input) == 1 && MR > 1 ? Inlined::table_and_residual : Inlined::none;
+  const OutputPath path = choose_path<inlined>(panel, *pointers.stage);
   const auto* bias = static_cast<const Sum*>(panel.bias);
   HWY_ALIGN Sum shifted_bias[V * lanes];
   if constexpr (std::is_integral_v<Sum>) {
@@ -144,7 +146,7 @@ HWY_NOINLINE void run_micro_tiles(const IndirectionBuffer& given, const Panel& p
     } while (++offset != input.offsets + input.segments);
     seal(arranged);
     D::template restore<MR, V>(arranged, sums);
-    store_micro_tile<MR, V>(sums, path, {panel, pointers, pixel});
+    store_micro_tile<MR, V, inlined>(sums, path, {panel, pointers, pixel});
   }
 }
 

@@ -188,29 +188,30 @@ HWY_INLINE Floats rescaled(const uint8_t* stored, int32_t zero_point, float mult
          hn::Set(f32, multiplier);
 }
 
+// This takes a quarter of look_up()'s instructions. It is assembly because the target lacks VBMI.
 template <int N>
-HWY_INLINE void look_up_in_shared_table(Bytes (&q)[N], const OutputStage& stage) {
+HWY_INLINE void look_up_with_vbmi([[maybe_unused]] Bytes (&q)[N],
+                                  [[maybe_unused]] const OutputStage& stage) {
 #if HWY_TARGET == HWY_AVX3
-  // This is assembly because the target lacks VBMI. It takes a quarter of look_up()'s instructions.
-  if (stage.permutes_bytes) {
-    __m512i quarters[4];
-    LAMINA_EACH(i, 4) quarters[i] = load<uint8_t>(stage.table + 64 * i).raw;
-    LAMINA_EACH(i, N) {
-      __m512i lower = q[i].raw, upper = q[i].raw;
-      asm volatile("vpermi2b %2, %1, %0" : "+v"(lower) : "v"(quarters[0]), "v"(quarters[1]));
-      asm volatile("vpermi2b %2, %1, %0" : "+v"(upper) : "v"(quarters[2]), "v"(quarters[3]));
-      q[i] = Bytes{_mm512_mask_blend_epi8(_mm512_movepi8_mask(q[i].raw), lower, upper)};
-    }
-    return;
+  __m512i quarters[4];
+  LAMINA_EACH(i, 4) quarters[i] = load<uint8_t>(stage.table + 64 * i).raw;
+  LAMINA_EACH(i, N) {
+    __m512i lower = q[i].raw, upper = q[i].raw;
+    asm volatile("vpermi2b %2, %1, %0" : "+v"(lower) : "v"(quarters[0]), "v"(quarters[1]));
+    asm volatile("vpermi2b %2, %1, %0" : "+v"(upper) : "v"(quarters[2]), "v"(quarters[3]));
+    q[i] = Bytes{_mm512_mask_blend_epi8(_mm512_movepi8_mask(q[i].raw), lower, upper)};
   }
 #endif
-  lamina::HWY_NAMESPACE::look_up(q, stage.table);
 }
 
 template <int MR, int V, int N>
 HWY_INLINE void look_up_in_tables(Bytes (&q)[N], const Place& place) {
   const Epilogue& epilogue = place.stage().epilogue;
-  if (epilogue.table_pitch == 0) return look_up_in_shared_table(q, place.stage());
+  if (epilogue.table_pitch == 0) {
+    if (HWY_TARGET == HWY_AVX3 && place.stage().permutes_bytes)
+      return look_up_with_vbmi(q, place.stage());
+    return lamina::HWY_NAMESPACE::look_up(q, place.stage().table);
+  }
   uint8_t bytes[sizeof q];
   spill(q, bytes);
   for (ptrdiff_t c = 0; c < place.panel.channels; ++c) {
@@ -365,16 +366,27 @@ HWY_NOINLINE void store_any_sums(const int32_t* low, const int32_t* high, const 
 // The ways through the output stage. A micro-kernel chooses one for all of its micro-tiles.
 enum class OutputPath { any, bytes, shorts, small_bytes };
 
+// Which epilogues a micro-kernel on x86 applies to bytes itself. Each costs a kilobyte or two of
+// code, so only the micro-kernels that often meet one have it.
+enum class Inlined { none, table, table_and_residual };
+template <Inlined Level>
+constexpr bool inlines_table = HWY_TARGET == HWY_AVX3&& Level != Inlined::none;
+template <Inlined Level>
+constexpr bool inlines_residual = HWY_ARCH_X86&& Level == Inlined::table_and_residual;
+
+template <Inlined Level>
 HWY_INLINE OutputPath choose_path(const Panel& panel, const OutputStage& stage,
                                   bool may_shift = true) {
   if (panel.needs_limit) return OutputPath::any;
-  if (HWY_ARCH_X86 && (stage.has_only_table || stage.has_only_residual)) return OutputPath::bytes;
+  if (inlines_table<Level> && stage.has_only_table && stage.permutes_bytes)
+    return OutputPath::bytes;
+  if (inlines_residual<Level> && stage.has_only_residual) return OutputPath::bytes;
   if (!stage.is_plain) return OutputPath::any;
   if (stage.dtype != DType::u8) return OutputPath::shorts;
   return !HWY_ARCH_X86 && may_shift && panel.is_small ? OutputPath::small_bytes : OutputPath::bytes;
 }
 
-template <int MR, int V>
+template <int MR, int V, Inlined Level>
 HWY_INLINE void store_micro_tile(const Ints (&sums)[MR * V], OutputPath path, const Place& place) {
   if constexpr (!HWY_ARCH_X86) {
     if (path == OutputPath::small_bytes) [[likely]] {
@@ -404,12 +416,12 @@ HWY_INLINE void store_micro_tile(const Ints (&sums)[MR * V], OutputPath path, co
   scale<V>(steps, place.panel);
   if (path == OutputPath::bytes) [[likely]] {
     Bytes q[vectors_of<uint8_t, MR * V>];
-    if (HWY_ARCH_X86 && stage.has_only_residual) {
+    if (inlines_residual<Level> && stage.has_only_residual) {
       round_and_add_residual<MR, V>(steps, place);
       round_to<uint8_t>(stage.sum_bounds, steps, q);
     } else {
       round_to<uint8_t>(stage.bounds, steps, q);
-      if (HWY_ARCH_X86 && stage.has_only_table) look_up_in_shared_table(q, stage);
+      if (inlines_table<Level> && stage.has_only_table) look_up_with_vbmi(q, stage);
     }
     store_rows<uint8_t, MR, V>(q, place);
   } else {
@@ -425,7 +437,7 @@ HWY_INLINE void add_floats(Floats (&sums)[MR * V], const uint8_t* const* list, c
   sums[i] += load<float>(place.in<float>(list, i / V) + i % V * vector_bytes);
 }
 
-template <int MR, int V>
+template <int MR, int V, Inlined>
 HWY_INLINE void store_micro_tile(Floats (&sums)[MR * V], OutputPath /*path*/, const Place& place) {
   const OutputStage& stage = place.stage();
   if (!stage.is_plain) [[unlikely]] {

@@ -71,7 +71,8 @@ HWY_INLINE void run_sliding_tile(const SlidingPatch& patch, const Place& place) 
   start_from<V>(static_cast<const int32_t*>(place.panel.bias), sums);
   slide<D, Size, Stride, 0, V>(sums, patch, place.panel.weights);
   seal(sums);
-  store_micro_tile<D::mr, V>(sums, choose_path(place.panel, place.stage(), false), place);
+  const OutputPath path = choose_path<Inlined::table>(place.panel, place.stage(), false);
+  store_micro_tile<D::mr, V, Inlined::table>(sums, path, place);
 }
 
 // All panels are finished before the next micro-tile, so that memory is read from front to back.

@@ -119,7 +119,8 @@ HWY_NOINLINE void multiply_points(PointGemms gemms) {
 template <class Sum, int V>
 HWY_NOINLINE void store_patches(const uint8_t* points, const Panel& panel,
                                 const OutputPointers& pointers) {
-  const OutputPath path = choose_path(panel, *pointers.stage, false);
+  constexpr Inlined inlined = Inlined::table_and_residual;
+  const OutputPath path = choose_path<inlined>(panel, *pointers.stage, false);
   // Integer sums are unsigned here, because they wrap.
   using T = std::conditional_t<std::is_integral_v<Sum>, uint32_t, float>;
   const hn::ScalableTag<T> tag;
@@ -152,7 +153,7 @@ HWY_NOINLINE void store_patches(const uint8_t* points, const Panel& panel,
           }
         }
       }
-      store_micro_tile<patch_outputs, V>(sums, path, {panel, pointers, pixel});
+      store_micro_tile<patch_outputs, V, inlined>(sums, path, {panel, pointers, pixel});
     }
   }
 }
