@@ -1,5 +1,7 @@
 #include "core/driver/compile.hpp"
 
+#include <algorithm>
+
 #include "core/compiler/schedule/schedule.hpp"
 #include "core/driver/exactness.hpp"
 #include "core/driver/inputs.hpp"
@@ -52,9 +54,17 @@ void rehearse(const Graph& folded, const CompileInputs& inputs, const CompileOpt
   schedule(std::move(graph), registry, inputs.target);
 }
 
-Quantized quantize_if_asked(Graph graph, const CompileInputs& inputs, const Registry& registry) {
+Quantized quantize_if_asked(Graph graph, const CompileInputs& inputs, const Registry& registry,
+                            const Feedback& feedback) {
   if (!inputs.quantization) return {std::move(graph)};
-  return quantize(std::move(graph), registry, inputs.samples, *inputs.quantization);
+  const QuantizeOptions& options = *inputs.quantization;
+  Quantized quantized = quantize(std::move(graph), registry, inputs.samples, options);
+  const bool asks_for_f32 = std::ranges::any_of(options.overrides, [](const LayerOverride& each) {
+    return each.precision == Precision::f32;
+  });
+  if (inputs.samples.count > 0 && !asks_for_f32)
+    warn_of_unused_kernels(quantized.graph, registry, feedback.warn);
+  return quantized;
 }
 
 }  // namespace
@@ -71,7 +81,7 @@ Artifact compile(const CompileOptions& options, const Registry& registry,
 
   // Quantize, and let the plugins edit the result.
   rehearse(graph, inputs, options, registry);
-  Quantized quantized = quantize_if_asked(std::move(graph), inputs, registry);
+  Quantized quantized = quantize_if_asked(std::move(graph), inputs, registry, feedback);
   passes.dump(quantize_pass, quantized.graph);
   graph = passes.run_plugins(LAMINA_AFTER_QUANTIZATION, std::move(quantized.graph), inputs.samples,
                              &quantized.accuracy);

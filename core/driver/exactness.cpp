@@ -101,4 +101,18 @@ Graph withdraw_false_exactness(Graph graph, const Registry& registry,
   return graph;
 }
 
+void warn_of_unused_kernels(const Graph& quantized, const Registry& registry,
+                            const std::function<void(const std::string&)>& warn) {
+  std::set<std::string> named;
+  for (const Node& node : quantized.nodes) {
+    if (node.precision != Precision::f32 || !is_of_users_library(node, registry)) continue;
+    if (!registry.create(quantized, node).takes(Precision::int8)) continue;
+    if (!named.insert(node.op()).second) continue;
+    warn(
+        fmt::format("{} is left in f32, although plugin {} has an int8 kernel for it: "
+                    "`lamina plugin check` tells whether that kernel is right",
+                    node.describe(), in_quotes(node.binding.plugin)));
+  }
+}
+
 }  // namespace lamina::core

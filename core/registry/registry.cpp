@@ -164,8 +164,17 @@ Layer Registry::create(const Graph& graph, const Node& node) const {
         "{}: it was compiled for plugin {}, which was not found\nsearched: {}{}\nname its folder "
         "in --plugin-path or LAMINA_PLUGIN_PATH",
         node.describe(), in_quotes(wanted), searched(), other_plugins);
-  throw UnknownOperator(
-      fmt::format("{}: no plugin provides it\nsearched: {}", node.describe(), searched()));
+  // The keys of a Python file are typed by hand, so what it has may show a slip.
+  std::string of_python;
+  for (const auto& [op, candidates] : by_operator_) {
+    for (const Candidate& each : candidates) {
+      if (is_python(each.plugin->name))
+        of_python += fmt::format("\n{} has {}, not {}", each.plugin->name, in_quotes(op),
+                                 in_quotes(node.op()));
+    }
+  }
+  throw UnknownOperator(fmt::format("{}: no plugin provides it\nsearched: {}{}", node.describe(),
+                                    searched(), of_python));
 }
 
 Layer Registry::bind(const Graph& graph, Node& node) const {

@@ -1,4 +1,5 @@
 #include <climits>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "core/driver/boundary.hpp"
@@ -63,6 +64,10 @@ core::CheckOptions read_options(const CLI::App& command) {
   if (core::is_python(options.library)) {
     throw UsageError(
         "a Python file has no hooks to check: give it as the --reference of a library");
+  }
+  if (std::filesystem::is_directory(options.library)) {
+    throw UsageError(fmt::format("{} is a folder: name the library in it, such as {}/libNAME.so",
+                                 options.library, options.library));
   }
   options.reference = value_of(command, "--reference");
   options.node = value_of(command, "--node");

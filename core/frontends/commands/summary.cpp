@@ -190,9 +190,11 @@ void print_evaluation(const Evaluation& result, const std::string& other) {
           percent(*result.top1), percent(*result.top5), counted(result.samples, "sample"));
   } else if (!other.empty()) {
     print("compared with {} on {}{}", other, counted(result.samples, "sample"),
-          result.agreement ? fmt::format(": {} of the {} agree", percent(*result.agreement),
-                                         result.score_threshold ? "boxes" : "pixels")
-                           : "");
+          result.agreement
+              ? fmt::format(
+                    ": {} of the {}", percent(*result.agreement),
+                    result.score_threshold ? "boxes agree" : "pixels agree in their best channel")
+              : "");
   }
   if (result.other_top1) {
     print("{}: top-1 {}; the two agree on {}", other, percent(*result.other_top1),

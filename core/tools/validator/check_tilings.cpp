@@ -37,7 +37,8 @@ constexpr Cause causes[] = {
      "declare a map that covers all that the kernel reads, index each view from its own origin, "
      "and ignore what lies past its extents"},
     {stress_strides, "kernel", "the result depends on the strides",
-     "step by each view's own strides, or declare the layout that is needed in the traits hook"},
+     "step by each view's own strides, or declare the layout that is needed in the traits hook; if "
+     "an input is smaller than the kernel assumes, refuse that shape in the constructor"},
     {stress_slices, "dataflow", "splitting a reduction or a sequence changes the result",
      "carry all state in the accumulators from `first` to `last`, or raise the axis's granule"},
     {stress_tiles, "dataflow", "tiles give another result than the whole",

@@ -134,3 +134,19 @@ def test_new_from_tflite(tmp_path):
     source = new(tmp_path, "Convolution2DTransposeBias", "--from", model)
     assert 'id{"tflite", "Convolution2DTransposeBias"}' in source
     assert "roles.activation(0).weight(1).bias(2)" in source
+
+
+def test_a_folder_is_not_taken_for_a_library(tmp_path):
+    assert "name the library in it" in lamina("plugin", "check", tmp_path, status=2).stderr
+
+
+def test_an_integer_kernel_that_the_quantizer_avoids_is_named(tmp_path):
+    net = Net()
+    x = net.input("x", [1, 64])
+    large = net.add("Mul", net.add("Sin", x), np.float32(20))
+    model = net.save(tmp_path / "net.onnx", net.add("test::OthersScale", x, large, name="mixed"))
+    np.save(tmp_path / "x.npy", net.random(16, 64))
+    line = ["compile", model, "--plugin-path", BROKEN, "--calib", tmp_path / "x.npy"]
+    line += ["-o", tmp_path / "net.lam"]
+    assert '"mixed" (test::OthersScale, opset 1) is left in f32' in lamina(*line).stderr
+    assert "left in f32" not in lamina(*line, "--layer-precision", "mixed=f32").stderr

@@ -280,3 +280,9 @@ def test_the_package_runs_it_from_threads_after_a_fork_and_after_a_crash():
             pass
     """
     package.python(script)
+
+
+def test_a_mistyped_operator_is_shown_beside_the_one_that_is_wanted():
+    write("def mine(x):\n  return x", operator="com.acme.Mine")
+    message = refusal("compile", one_node(), *PATH, "-o", "n.lam")
+    assert 'mine.py has "com.acme.Mine", not "com.acme::Mine"' in message
