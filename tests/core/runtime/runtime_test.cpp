@@ -329,7 +329,8 @@ TEST(Artifact, IsRefusedWhenSharingMakesItFarSmallerThanItsContent) {
   flatbuffers::FlatBufferBuilder out;
   const std::vector tensors(1000,
                             stored::CreateTensor(out, out.CreateString(std::string(9999, 'a'))));
-  out.Finish(stored::CreateArtifact(out, 0, out.CreateVector(tensors)));
+  const auto copier = stored::CreateNode(out);
+  out.Finish(stored::CreateArtifact(out, 0, out.CreateVector(tensors), 0, 0, 0, copier));
   ContainerHeader header{.version = format_version, .description_bytes = out.GetSize()};
   header.file_bytes = sizeof header + out.GetSize();
   artifact_magic.copy(header.magic, sizeof header.magic);
