@@ -47,7 +47,7 @@ def main() -> int:
     passed.mkdir(parents=True, exist_ok=True)
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     files = [ROOT / name for name in listed if name.endswith((".c", ".cpp"))]
-    # These compile only for a bare core, with a toolchain file's flags and generated headers.
+    # These compile only for a bare core, and are left to tidy_bare_metal.py.
     files = [path for path in files if not BARE_METAL.search(str(path.relative_to(ROOT)))]
     # The build's batches of sources are checked as they are compiled, which reads each header once.
     batches = [path for path in sorted(compiled) if path.parent.name == "Unity"]
