@@ -36,6 +36,8 @@ class Number {
     int exponent = 5;  // That of the first digit.
     for (; number >= 999999.5F; ++exponent) number /= 10;
     for (; number < 99999.95F; --exponent) number *= 10;
+    // The number is positive, and lround() would cost flash.
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings)
     const Number rounded(static_cast<int>(number + 0.5F), 10, 0);
     std::string_view digits = rounded;
     const bool is_plain = exponent >= -4 && exponent < 6;
