@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/base/files.hpp"
+#include "core/base/json.hpp"
 #include "core/base/paths.hpp"
 #include "core/base/words.hpp"
 #include "core/tools/measure/box_labels.hpp"
