@@ -1,30 +1,32 @@
 """Runs clang-tidy on the sources that compile only for a bare core. It is a part of .ci/firmware.
 
-They need a toolchain file's flags and generated headers, so the example's project is configured for
-each board, though not built.
+They need a toolchain file's flags and generated headers, so their projects are configured for each
+board, though not built.
 """
 
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+from image import TOOLCHAINS
 from tidy import BARE_METAL, ROOT, included_names
 
-BOARDS = {"mps3-an547": "cortex-m55", "versal-r5": "cortex-r5f"}
+
+def call(*line: str | Path) -> None:
+    subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
 
 
-def configure_example(build: Path, board: str) -> Path:
-    folder, artifact = build / f"{board}-example", build / f"{board}.lam"
-    model = ROOT / "examples/fashion-mnist/model.onnx"
-    line = [build / "bin/lamina", "compile", model, "--target", board, "-o", artifact]
-    subprocess.run([str(word) for word in line], check=True, stdout=subprocess.DEVNULL)
-    toolchain = ROOT / f"sdk/cmake/{BOARDS[board]}.cmake"
-    line = ["cmake", "-S", ROOT / "examples/firmware", "-B", folder, "--toolchain", toolchain]
-    line += [f"-DCMAKE_PREFIX_PATH={build}", f"-DBOARD={board}", f"-DARTIFACT={artifact}"]
-    line += ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-    subprocess.run([str(word) for word in line], check=True, stdout=subprocess.DEVNULL)
-    return folder
+def configure_projects(build: Path, board: str) -> Iterator[Path]:
+    artifact, model = build / f"{board}.lam", ROOT / "examples/fashion-mnist/model.onnx"
+    call(build / "bin/lamina", "compile", model, "--target", board, "-o", artifact)
+    flags = [f"--toolchain={ROOT}/sdk/cmake/{TOOLCHAINS[board]}", "--no-warn-unused-cli"]
+    flags += [f"-DCMAKE_PREFIX_PATH={build}", f"-DBOARD={board}", f"-DARTIFACT={artifact}"]
+    for project in ROOT / "tests/sdk/kernels/bare_metal", ROOT / "examples/firmware":
+        folder = build / f"{board}-tidy-{project.name}"
+        call("cmake", "-S", project, "-B", folder, *flags, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+        yield folder
 
 
 def main() -> int:
@@ -33,8 +35,8 @@ def main() -> int:
     unchecked = {ROOT / name for name in listed if BARE_METAL.search(name)}
     tidy = ["clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "--extra-arg=-w"]
     status = 0
-    for board in BOARDS:
-        for folder in (build / board, configure_example(build, board)):
+    for board in TOOLCHAINS:
+        for folder in configure_projects(build, board):
             for entry in json.loads((folder / "compile_commands.json").read_text()):
                 source = Path(entry["file"])
                 members = included_names(source) if source.parent.name == "Unity" else [str(source)]

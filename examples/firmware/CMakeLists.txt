@@ -5,8 +5,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(firmware LANGUAGES C CXX)
 find_package(Lamina REQUIRED)
+include(board.cmake)
 
-set(BOARD mps3-an547 CACHE STRING "mps3-an547 or versal-r5")
 set(ARTIFACT "" CACHE FILEPATH "The .lam file")
 set(MAX_RANK 8 CACHE STRING "As for lamina_add_firmware()")
 set(PLUGINS "" CACHE STRING "Your plugins: each is a source file, or a project's folder")
@@ -27,16 +27,7 @@ endforeach()
 
 lamina_add_firmware(net ARTIFACTS ${ARTIFACT} PLUGINS ${plugins} MAX_RANK ${MAX_RANK})
 
-file(GLOB board_sources ${BOARD}/*.cpp)
-add_executable(image main.cpp start.cpp ${board_sources})
+add_image(main.cpp)
 target_link_libraries(image PRIVATE net)
-target_include_directories(image PRIVATE .)
 target_compile_options(image PRIVATE -Oz -fno-exceptions -fno-rtti -fno-threadsafe-statics)
-target_link_directories(image PRIVATE ${BOARD})
-target_link_options(image PRIVATE -T${PROJECT_SOURCE_DIR}/image.ld LINKER:--icf=all,-Map=image.map)
-
-if(BOARD STREQUAL versal-r5)
-  add_custom_command(TARGET image POST_BUILD VERBATIM
-    COMMAND ${CMAKE_C_COMPILER} --target=aarch64-none-elf -fuse-ld=lld -nostdlib
-            -Wl,-N,--image-base=0x400000 ${PROJECT_SOURCE_DIR}/versal-r5/wake.s -o wake.elf)
-endif()
+target_link_options(image PRIVATE LINKER:--icf=all,-Map=image.map)

@@ -117,14 +117,14 @@ def section_sizes(image: Path) -> dict[str, int]:
     }
 
 
-def boot(board: str, folder: Path) -> dict[str, int]:
+def boot(board: str, folder: Path, timeout: float | None = None) -> dict[str, int]:
     """Runs the image in that folder, which has its job. Returns the figures that it printed."""
     quiet = "-display none -serial none -monitor none -nic none"
     console = "-chardev file,id=console,path=console -semihosting-config enable=on,chardev=console"
     command = f"{EMULATORS[board]} {quiet} {console}".split()
     if not shutil.which(command[0]):
         raise Refusal(f"{command[0]} was not found: install qemu-system-arm")
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=timeout)
     printed = (
         (folder / "console").read_text(errors="replace") if (folder / "console").exists() else ""
     )

@@ -7,12 +7,12 @@ import sys
 
 import numpy as np
 import pytest
+from image import TOOLCHAINS as BOARDS
 
 from support.command import BUILD, SOURCE, compile_model, lamina_json, run_model, shared
 from support.installation import run
 from support.onnx_builder import Net
 
-BOARDS = ["mps3-an547", "versal-r5"]
 MODELS = {
     "kws": "kws-dscnn-int8/kws_ref_model.tflite",
     "resnet8": "resnet8-cifar10-int8/pretrainedResnet_quant.tflite",

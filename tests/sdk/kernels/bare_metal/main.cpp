@@ -1,5 +1,5 @@
 // Runs seeded random convolutions on the core's own micro-kernels, and compares them with the
-// definition. The exit status is the number of tests that failed.
+// definition. It reports as the example does, in lines of a name and a value.
 #include <cstdlib>
 #include <new>
 
@@ -19,7 +19,7 @@ char* unused = pool_begin;
 void* take(size_t bytes, size_t alignment) {
   char* first = unused + (-reinterpret_cast<uintptr_t>(unused) & (alignment - 1));
   if (bytes > static_cast<size_t>(pool_end - first)) {
-    semihosting::print("the test ran out of memory\n");
+    semihosting::print("error the test ran out of memory\n");
     semihosting::exit(1);
   }
   unused = first + bytes;
@@ -87,22 +87,23 @@ constexpr Kind kinds[] = {
      }}};
 
 constexpr unsigned seeds = 40;
+unsigned trials = 0;
 
 bool passes(const Kind& kind) {
   for (unsigned seed = 0; seed < seeds; ++seed) {
     Dice dice(seed);
     for (const auto make : {int8_trial, int8_trial, int8_trial, int16_trial, float_trial}) {
       unused = pool_begin;
+      ++trials;
       const Trial trial = make(kind.choose(dice), dice);
       const std::string fault =
           fault_in(trial, by_definition(trial), kernels::in_place_library<true, true, true>(),
                    Isa::scalar, dice);
       if (fault.empty()) continue;
-      semihosting::print(text(kind.name, ", seed ", seed, ": ", fault, "\n").c_str());
+      semihosting::print(text("error ", kind.name, ", seed ", seed, ": ", fault, "\n").c_str());
       return false;
     }
   }
-  semihosting::print(text(kind.name, ": ", seeds, " seeds passed\n").c_str());
   return true;
 }
 
@@ -111,7 +112,7 @@ bool vector_loops_pass() {
   const char* fault = nullptr;
   for (unsigned trial = 0; trial < seeds && fault == nullptr; ++trial)
     fault = fault_in_vector_loops(dice);
-  semihosting::print(text("vector loops: ", fault ? fault : "passed", "\n").c_str());
+  if (fault != nullptr) semihosting::print(text("error vector loops: ", fault, "\n").c_str());
   return fault == nullptr;
 }
 
@@ -121,5 +122,6 @@ bool vector_loops_pass() {
 int main() {
   int failures = lamina::testing::vector_loops_pass() ? 0 : 1;
   for (const auto& kind : lamina::testing::kinds) failures += lamina::testing::passes(kind) ? 0 : 1;
+  semihosting::print(lamina::text("trials ", lamina::testing::trials, "\n").c_str());
   return failures;
 }
