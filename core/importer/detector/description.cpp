@@ -11,7 +11,8 @@ struct Member {
   std::optional<float> cell_offset;
 };
 
-constexpr Member members[] = {{"yolo11", Family::yolov8},
+constexpr Member members[] = {{"yolov7", Family::yolov5},
+                              {"yolo11", Family::yolov8},
                               {"picodet", Family::nanodet, 0.5F},
                               {"nanodet-plus", Family::nanodet, 0.0F}};
 

@@ -64,6 +64,7 @@ std::vector<Column> Evidence::columns(const std::vector<Part>& parts) {
         found[c].low = std::min(found[c].low, x);
         found[c].high = std::max(found[c].high, x);
         found[c].mean += x;
+        found[c].is_whole &= x == std::floor(x);
       }
     });
   }

@@ -16,10 +16,12 @@ struct Column {
   Origin origin = Origin::unknown;
   float low = 0, high = 0;
   double mean = 0;
+  bool is_whole = true;
 
   bool may_be_probability() const {
     return origin == Origin::squashed || (origin == Origin::unknown && low >= 0 && high <= 1);
   }
+  bool seems_class_number() const { return origin == Origin::unknown && is_whole; }
   bool is_surely_probability() const {
     return origin == Origin::squashed || (may_be_probability() && low < high);
   }

@@ -89,6 +89,11 @@ class HeadReader {
             sheet.values());
       leading.push_back(sheet.cut(0, 4));
     }
+    // The numbers 0 and 1 of a finished list's classes would pass for probabilities.
+    check(values != 6 || description_.classes ||
+              !evidence_.columns(sheets).back().seems_class_number(),
+          "the model selects its boxes itself, and gives each a score and a class\nexport it "
+          "without that step, or leave --detector out");
     // A NanoDet begins with its scores, which could pass for a box in fractions.
     const bool has_scores_first = family_ == Family::nanodet;
     const bool has_bins = has_scores_first || (has_distances() && !find_decoded(leading));

@@ -119,7 +119,8 @@ def yolov5_outputs(net, heads, form):
 )
 def test_yolov5(tmp_path, form):
     net, heads, expected = anchored_yolo(tmp_path, d.yolov5_boxes)
-    found, warnings = detect(tmp_path, net, yolov5_outputs(net, heads, form), "yolov5")
+    family = "yolov7" if form == "maps" else "yolov5"
+    found, warnings = detect(tmp_path, net, yolov5_outputs(net, heads, form), family)
     assert_same_detections(found, expected)
     is_decoded = form in ("table", "fractions", "table and heads")
     assert ('the set "yolo-coco" is assumed' in warnings) != is_decoded
@@ -394,6 +395,25 @@ def test_the_wrong_family_is_refused_with_the_right_one(tmp_path, family, wrong)
             f'found: "{output}" {shape}' in message and "expected for an input of 128x96" in message
         )
         assert family in message.split("they would fit --detector")[1]
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+@pytest.mark.parametrize("family", ["yolov5", "yolov8", "yolox"])
+def test_a_finished_list_is_not_taken_for_heads(tmp_path, family, classes):
+    """YOLOv10 and YOLO26 can end so. The 48 rows are also the cells of the stride 16."""
+    net, boxes, scores, _ = distances(tmp_path, 16, classes)
+    table = net.add("Transpose", yolov8_table(net, boxes, scores, classes), perm=[0, 2, 1])
+    rows = net.part(table, 0, 48, 1)
+    own = net.part(rows, 4, 99, 2)
+    best = (
+        net.add("ReduceMax", own, axes=[2]),
+        net.add("Cast", net.add("ArgMax", own, axis=2), to=1),
+    )
+    model = net.save(
+        tmp_path / "net.onnx", net.add("Concat", net.part(rows, 0, 4, 2), *best, axis=2)
+    )
+    line = ["compile", model, "-o", tmp_path / "net.lam", "--detector", family]
+    assert "the model selects its boxes itself" in refusal(*line)
 
 
 def test_masks_beside_the_scores_are_not_taken_for_classes(tmp_path):
