@@ -82,13 +82,18 @@ ClassNames read_class_names(const std::string& path, const TaskNotes& model,
   if (!names && has_columns) names = by_numbers(entries, false);
   if (names) {
     const int64_t first = names->begin()->first, last = names->rbegin()->first;
-    check(model.classes() == 0 || last != model.end_class || first != model.first_class + 1,
+    // One number beyond the classes may be a background's, unless all are shifted by one.
+    const bool fits =
+        last < model.end_class || (last == model.end_class && first != model.first_class + 1);
+    check(model.classes() == 0 || fits,
           "{} numbers its names from {} to {}, but the model's classes are {} to {}", path, first,
           last, model.first_class, model.end_class - 1);
     return *names;
   }
 
-  const std::vector<std::string> headings = split("name names class classes label labels", " ");
+  // A line too many may be a heading, or a background that the model's classes do not count.
+  const std::vector<std::string> headings =
+      split("name names class classes label labels background __background__ ???", " ");
   if (std::ssize(entries) == model.classes() + 1 &&
       std::count(headings.begin(), headings.end(), lower_case(plain_name(entries[0]))) > 0)
     entries.erase(entries.begin());

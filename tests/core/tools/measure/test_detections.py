@@ -92,6 +92,7 @@ def test_drawing_replaces_no_photograph_and_needs_findings(tmp_path):
     [
         ("names.txt", "\ufeffspeed 30\r\nbus\r\n\r\nspeed 50\r\n"),
         ("names.txt", "name\nspeed 30\nbus\nspeed 50"),
+        ("labelmap.txt", "???\nspeed 30\nbus\nspeed 50\n"),
         ("names.txt", "2  speed 50\n0  speed 30\n"),
         ("names.csv", 'id;name\n0;"speed 30"\n1;bus\n2;speed 50\n'),
         ("names.csv", "speed 30,0\nbus,1\nspeed 50,2\n"),
@@ -131,6 +132,7 @@ def test_class_names_that_do_not_fit(tmp_path):
     for text, words in [
         ("a\nb\n", "has 2 names, but the model has 3"),
         ("1 a\n2 b\n3 c", "from 1 to 3"),
+        ("0 a\n2 b\n5 c", "from 0 to 5, but the model's classes are 0 to 2"),
     ]:
         (tmp_path / "n").write_text(text)
         assert words in refusal(*line)
