@@ -103,6 +103,17 @@ void TileFrame::bind_in(const Access& access, const Box& box, std::byte* tensor,
        is_empty ? tensor : tensor + dot(region.begin, strides.begin()) * element_bytes, strides);
 }
 
+void TileFrame::prefetch() const {
+  const auto fetch = [](const void* first, size_t bytes) {
+    constexpr size_t line = 64;
+    for (size_t i = 0; i < bytes; i += line)
+      __builtin_prefetch(static_cast<const char*>(first) + i);
+  };
+  fetch(layer_, sizeof *layer_);
+  fetch(pointers_.data(), pointers_.size() * sizeof(void*));
+  fetch(views_.data(), views_.size() * sizeof(lamina_view));
+}
+
 void TileFrame::set_scratch(std::span<const lamina_tile_buffer> buffers, std::byte* memory) {
   make_room(*flow_, buffers.size());
   scratch_buffers_ = buffers;

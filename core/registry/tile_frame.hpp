@@ -41,6 +41,8 @@ class TileFrame {
   // Through this the caller sets the accumulators, the observer and the real extent.
   lamina_tile& tile() { return tile_; }
   void run() { layer_->run(tile_); }
+  // Asks the CPU for the memory that run() and the kernel will read first.
+  void prefetch() const;
 
  private:
   // These three are defined in kernel_transfer.cpp.

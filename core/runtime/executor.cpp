@@ -66,7 +66,14 @@ Executor::Executor(const BoundProgram& program, Plan plan, const lamina_port& po
     unit_memories_.push_back(static_cast<std::byte*>(data));
   }
   groups_.reserve(plan_.groups.size());
-  for (const Group& group : plan_.groups) load(group);
+  if (!is_firmware && port.compute == nullptr && port.turn == nullptr && port.lifetime == nullptr)
+    kept_ = std::make_unique<KeptCalls>();
+  for (const Group& group : plan_.groups) {
+    const size_t connections = connections_.size();
+    load(group);
+    if (is_firmware || !kept_) continue;
+    kept_->add(groups_.back(), sharing == TileSharing::equal, connections_.size() > connections);
+  }
   if (!is_firmware && port.lifetime != nullptr) find_lifetimes();
 }
 
@@ -170,7 +177,12 @@ void Executor::share(const std::byte* data, int64_t bytes, bool writable) const 
   check(port_.share(port_.context, data, bytes, writable, &error) == LAMINA_OK, "{}", error.text);
 }
 
+void Executor::forget_connected_calls() {
+  if (!is_firmware && kept_) kept_->forget_connected();
+}
+
 void Executor::bind(Storage::Kind kind, int index, std::byte* data, const Dims& strides) {
+  forget_connected_calls();
   for (const Connection& connection : connections_) {
     if (connection.storage->kind != kind || connection.storage->index != index) continue;
     connection.route->data = data;
@@ -186,6 +198,7 @@ void Executor::bind(Storage::Kind kind, int index, std::byte* data, const Dims& 
 }
 
 void Executor::bind_plane(int input, int plane, std::byte* data, const Dims& strides) {
+  forget_connected_calls();
   for (const Connection& connection : connections_) {
     if (connection.plane != plane || connection.storage->index != input) continue;
     connection.route->data = data;
@@ -194,6 +207,7 @@ void Executor::bind_plane(int input, int plane, std::byte* data, const Dims& str
 }
 
 void Executor::replace_constant(TensorId constant, std::byte* data) {
+  if (!is_firmware && kept_) kept_->forget_all();
   for (LoadedGroup& group : groups_) {
     for (size_t i = 0; i < group.routes.size(); ++i) {
       const GroupGeometry::Slot& slot = group.geometry.slots()[i];
@@ -206,20 +220,36 @@ void Executor::replace_constant(TensorId constant, std::byte* data) {
   }
 }
 
+void Executor::run_kernels_with(KernelRunner* runner) {
+  if (!is_firmware && runner != nullptr) kept_.reset();
+  for (int worker = 0; worker < std::ssize(walkers_); ++worker)
+    walkers_[worker]->run_kernels_with(runner, worker);
+}
+
 void Executor::unbind_all() {
+  forget_connected_calls();
   for (const Connection& connection : connections_) connection.route->data = nullptr;
 }
 
 void Executor::run(const Recording& recording) {
   if (!is_firmware) begin_recording(recording);
+  const bool keeps_calls = !is_firmware && kept_;
+  const bool repeats = keeps_calls && recording.trace == nullptr && recording.seconds == nullptr;
   for (size_t i = 0; i < groups_.size(); ++i) {
+    if (repeats && kept_->has(i)) {
+      repeat_group(i);
+      continue;
+    }
     const auto tell = [&](std::vector<Span> Lifetimes::*spans, bool live) {
       if (is_firmware || lifetimes_.empty()) return;
       for (const Span& span : lifetimes_[i].*spans)
         port_.lifetime(port_.context, span.data, span.bytes, live);
     };
     tell(&Lifetimes::begin, true);
-    if (is_wanted(groups_[i])) run_group(groups_[i], recording);
+    if (is_wanted(groups_[i])) {
+      run_group(groups_[i], recording);
+      if (keeps_calls) kept_->keep(i);
+    }
     tell(&Lifetimes::end, false);
   }
   if (!is_firmware) end_recording(recording);
@@ -235,7 +265,40 @@ void Executor::run_group(const LoadedGroup& group, const Recording& recording) {
   if (links_workers && group.group->merges) return run_merged(group, recording);
   const TileWalker::Share all{0, group.counts.product()};
   if (links_workers && group.group->workers > 1) return run_workers(group, all, recording);
-  walkers_[0]->walk(group, block_of(*group.group, 0), all, recording);
+  walkers_[0]->walk(group, block_of(*group.group, 0), all, recording, kept_frame(group, 0));
+}
+
+TileFrame* Executor::kept_frame(const LoadedGroup& group, int worker) const {
+  return is_firmware || !kept_ ? nullptr : kept_->frame(&group - groups_.data(), worker);
+}
+
+template <class Work>
+void Executor::in_parallel(int workers, Work work) {
+  if (is_firmware || workers == 1 || port_.parallel == nullptr) {
+    for (int worker = 0; worker < workers; ++worker) work(worker);
+    return;
+  }
+  auto guarded_work = [&](int worker) {
+    const DefaultFloatMode float_mode;  // A port's threads may be the application's own.
+    try {
+      work(worker);
+    } catch (...) {
+      walkers_[worker]->failure = std::current_exception();
+    }
+  };
+  const auto call = [](void* argument, int32_t worker) {
+    (*static_cast<decltype(guarded_work)*>(argument))(worker);
+  };
+  port_.parallel(port_.context, workers, call, &guarded_work);
+  std::exception_ptr failure;
+  for (int worker = 0; worker < workers; ++worker) {
+    if (walkers_[worker]->failure) failure = std::exchange(walkers_[worker]->failure, nullptr);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Executor::repeat_group(size_t index) {
+  in_parallel(kept_->workers(index), [&](int worker) { kept_->repeat(index, worker); });
 }
 
 // The last slice of a series adds what comes only once, such as a bias, and writes the outputs. So
@@ -256,27 +319,9 @@ void Executor::run_workers(const LoadedGroup& group, TileWalker::Share tiles,
   next_tile_.store(0, std::memory_order_relaxed);
   // Neighbouring workers both compute the halo of a fused intermediate, and would race to write it
   // into the trace. So while a trace is recorded, the workers run one after the other.
-  if (is_firmware || recording.trace != nullptr || port_.parallel == nullptr) {
-    for (int worker = 0; worker < workers; ++worker) walk_share(group, worker, tiles, recording);
-    return;
-  }
-  auto work = [&](int worker) {
-    const DefaultFloatMode float_mode;  // A port's threads may be the application's own.
-    try {
-      walk_share(group, worker, tiles, recording);
-    } catch (...) {
-      walkers_[worker]->failure = std::current_exception();
-    }
-  };
-  const auto call = [](void* argument, int32_t worker) {
-    (*static_cast<decltype(work)*>(argument))(worker);
-  };
-  port_.parallel(port_.context, workers, call, &work);
-  std::exception_ptr failure;
-  for (int worker = 0; worker < workers; ++worker) {
-    if (walkers_[worker]->failure) failure = std::exchange(walkers_[worker]->failure, nullptr);
-  }
-  if (failure) std::rethrow_exception(failure);
+  const auto work = [&](int worker) { walk_share(group, worker, tiles, recording); };
+  if (is_firmware || recording.trace == nullptr) return in_parallel(workers, work);
+  for (int worker = 0; worker < workers; ++worker) work(worker);
 }
 
 void Executor::walk_share(const LoadedGroup& group, int worker, TileWalker::Share tiles,
@@ -288,7 +333,8 @@ void Executor::walk_share(const LoadedGroup& group, int worker, TileWalker::Shar
   const int64_t count = (tiles.end - tiles.first) / step, workers = group.group->workers;
   const auto walk = [&](int64_t from, int64_t to) {
     walker.walk(group, block,
-                {tiles.first + from * step, tiles.first + to * step, tiles.is_partial}, recording);
+                {tiles.first + from * step, tiles.first + to * step, tiles.is_partial}, recording,
+                kept_frame(group, worker));
   };
   if (is_firmware || sharing_ == TileSharing::equal) {
     return walk(count * worker / workers, count * (worker + 1) / workers);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/runtime/kept_calls.hpp"
 #include "core/runtime/tile_walker.hpp"
 
 namespace lamina::core {
@@ -36,10 +37,7 @@ class Executor {
   // Makes the layers read a constant from other memory, which must have been shared.
   void replace_constant(TensorId constant, std::byte* data);
   // Has the runner compute every tile, unless it is null.
-  void run_kernels_with(KernelRunner* runner) {
-    for (int worker = 0; worker < std::ssize(walkers_); ++worker)
-      walkers_[worker]->run_kernels_with(runner, worker);
-  }
+  void run_kernels_with(KernelRunner* runner);
   // Tells the port of memory outside the arena that transfers and kernels will touch.
   void share(const std::byte* data, int64_t bytes, bool writable) const;
   void run(const Recording& recording);
@@ -65,11 +63,18 @@ class Executor {
                            const Group& group);
   void find_lifetimes();
   void run_group(const LoadedGroup& group, const Recording& recording);
+  void repeat_group(size_t index);
   void run_merged(const LoadedGroup& group, const Recording& recording);
   // Has each worker walk its share of those tiles, and returns when all have finished.
   void run_workers(const LoadedGroup& group, TileWalker::Share tiles, const Recording& recording);
+  // Calls work(worker) on a thread for each worker, and rethrows a failure.
+  template <class Work>
+  void in_parallel(int workers, Work work);
   void walk_share(const LoadedGroup& group, int worker, TileWalker::Share tiles,
                   const Recording& recording);
+  // Returns the frame in which a worker's call is kept, or null.
+  TileFrame* kept_frame(const LoadedGroup& group, int worker) const;
+  void forget_connected_calls();
   std::byte* block_of(const Group& group, int worker) const;
   void begin_recording(const Recording& recording);
   void end_recording(const Recording& recording) const;
@@ -86,6 +91,9 @@ class Executor {
   std::vector<int64_t> real_extents_;    // By tensor.
   int64_t unused_extent_ = 0;
   std::vector<std::unique_ptr<TileWalker>> walkers_;
+  // Null in firmware, which has no RAM for it, and wherever the port or a runner must see each
+  // call.
+  std::unique_ptr<KeptCalls> kept_;
   alignas(apart_from_other_threads) std::atomic<int64_t> next_tile_{
       0};  // For TileSharing::on_demand.
 };

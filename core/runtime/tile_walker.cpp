@@ -34,7 +34,7 @@ std::byte* address_of(const Region& region, const Dims* origin, std::byte* data,
 void TileWalker::make_room(const LoadedGroup& group) {
   const size_t stages = group.stages.size(), slots = group.routes.size();
   for (size_t i = 0; i < stages; ++i) {
-    frame_.make_room(group.geometry.stages()[i].bound->flow, group.stages[i].scratch.size());
+    own_frame_.make_room(group.geometry.stages()[i].bound->flow, group.stages[i].scratch.size());
   }
   for (Position& position : positions_) {
     grow(position.tile.boxes, stages);
@@ -47,7 +47,8 @@ void TileWalker::make_room(const LoadedGroup& group) {
 }
 
 void TileWalker::walk(const LoadedGroup& group, std::byte* block, Share share,
-                      const Recording& recording) {
+                      const Recording& recording, TileFrame* frame) {
+  frame_ = frame != nullptr ? frame : &own_frame_;
   group_ = &group;
   recording_ = &recording;
   block_ = block;
@@ -150,7 +151,7 @@ void TileWalker::compute(int index, const Position& position, const Position* ne
   }
   if (!position.runs[index]) return;
 
-  frame_.begin(stage.bound->layer, stage.bound->flow, stage.id.pass, position.tile.boxes[index]);
+  frame_->begin(stage.bound->layer, stage.bound->flow, stage.id.pass, position.tile.boxes[index]);
   for (int slot = stage.first_slot; slot < stage.end_slot; ++slot) bind(slot, position);
   run_kernel(index, position);
 
@@ -172,20 +173,20 @@ void TileWalker::bind(int index, const Position& position) {
   const Region& region = position.tile.regions[index];
   const DType dtype = slot.operand->dtype;
   if (route.buffer.copies > 0) {
-    frame_.bind(*slot.access, region, buffer_of(index, position),
-                dense_strides(region.extent, route.order));
+    frame_->bind(*slot.access, region, buffer_of(index, position),
+                 dense_strides(region.extent, route.order));
   } else if (slot.is_intermediate()) {
     const Region& written = position.tile.regions[slot.partner];
     const Dims strides =
         with_unit_axes(route.order, slot.operand->shape,
                        dense_strides(written.extent, group_->routes[slot.partner].order));
-    frame_.bind(
+    frame_->bind(
         *slot.access, region,
         address_of(region, &written.begin, buffer_of(slot.partner, position), strides, dtype),
         strides);
   } else {
     std::byte* data = home_of(index, position);
-    frame_.bind(*slot.access, region, route.is_addressable ? data : nullptr, route.strides);
+    frame_->bind(*slot.access, region, route.is_addressable ? data : nullptr, route.strides);
   }
 }
 
@@ -193,16 +194,16 @@ void TileWalker::run_kernel(int index, const Position& position) {
   const GroupGeometry::BoundStage& stage = group_->geometry.stages()[index];
   const LoadedGroup::LoadedStage& loaded = group_->stages[index];
   const Group& group = *group_->group;
-  lamina_tile& tile = frame_.tile();
+  lamina_tile& tile = frame_->tile();
   stage_ = index;
   position_ = &position;
   kernel_ticket_ = no_ticket;
   pending_failure_ = nullptr;
-  if (links_transfers) frame_.set_dma(*this);
+  if (links_transfers) frame_->set_dma(*this);
   if (share_.is_partial && position.index == share_.first) tile.first = true;
   tile.real_extent = loaded.real_extent;
   if (!tile.first || !tile.last) tile.accumulators = block_ + group.accumulators.offset;
-  frame_.set_scratch(loaded.scratch, block_ + group.scratch.offset);
+  frame_->set_scratch(loaded.scratch, block_ + group.scratch.offset);
 
   using Clock = std::chrono::steady_clock;
   const bool is_timed = !is_firmware && recording_->seconds != nullptr;
@@ -235,8 +236,8 @@ void TileWalker::run_kernel(int index, const Position& position) {
 }
 
 void TileWalker::call_kernel() {
-  if (runner_ == nullptr) return frame_.run();
-  runner_->run(group_->geometry.stages()[stage_].id.step, worker_, frame_.tile());
+  if (runner_ == nullptr) return frame_->run();
+  runner_->run(group_->geometry.stages()[stage_].id.step, worker_, frame_->tile());
 }
 
 void TileWalker::record(int index, const Position& position) {
@@ -245,7 +246,7 @@ void TileWalker::record(int index, const Position& position) {
       group_->geometry.stages()[slot.stage].bound->step->is_copy) {
     return;
   }
-  const lamina_view& view = *frame_.tile().outputs[slot.operand->index];
+  const lamina_view& view = *frame_->tile().outputs[slot.operand->index];
   const Region& region = position.tile.regions[index];
   const Array& whole = (*recording_->trace)[slot.operand->tensor];
   const Dims strides = dense_strides(whole.shape);

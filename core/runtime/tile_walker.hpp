@@ -58,8 +58,10 @@ class alignas(apart_from_other_threads) TileWalker final : private KernelDma {
 
   // After this, walking the group allocates nothing.
   void make_room(const LoadedGroup& group);
-  // Computes the share, with its buffers in that block.
-  void walk(const LoadedGroup& group, std::byte* block, Share share, const Recording& recording);
+  // Computes the share, with its buffers in that block. If there is a `frame`, the arguments of the
+  // last call remain in it.
+  void walk(const LoadedGroup& group, std::byte* block, Share share, const Recording& recording,
+            TileFrame* frame = nullptr);
   // Merges the accumulators in another worker's block into those of the partial share that this
   // walker has just computed.
   void merge_from(const std::byte* other_block);
@@ -122,7 +124,8 @@ class alignas(apart_from_other_threads) TileWalker final : private KernelDma {
   int64_t kernel_ticket_ = no_ticket;
   KernelRunner* runner_ = nullptr;
   int worker_ = 0;
-  TileFrame frame_;
+  TileFrame own_frame_;
+  TileFrame* frame_ = nullptr;
   std::array<Position, 2> positions_;
   std::vector<std::array<int64_t, 2>> tickets_;  // By slot and copy.
   // An exception from wait(), which has no way to report it to the kernel.
