@@ -58,18 +58,22 @@ int Operand::axis_along(int space_axis) const {
   return found == along.end() ? no_axis : static_cast<int>(found - along.begin());
 }
 
+void* Operand::address(const AnyView& view, const Dims& index) const {
+  int64_t offset = 0;
+  for (int axis = 0; axis < along.size(); ++axis) {
+    if (along[axis] != no_axis && along[axis] < index.size())
+      offset += index[along[axis]] * view.stride[axis];
+  }
+  return static_cast<std::byte*>(view.data) + offset * size_of(DType{view.dtype});
+}
+
 AnyView Operand::arranged(const AnyView& view, const Dims& space_axes, const Dims& index) const {
   Dims axes;
   for (const int64_t axis : space_axes) {
     axes.push_back(axis == no_axis ? no_axis : axis_along(static_cast<int>(axis)));
   }
   AnyView part = view.with_axes(axes);
-  int64_t offset = 0;
-  for (int axis = 0; axis < along.size(); ++axis) {
-    if (along[axis] != no_axis && along[axis] < index.size())
-      offset += index[along[axis]] * view.stride[axis];
-  }
-  part.data = static_cast<std::byte*>(part.data) + offset * size_of(DType{view.dtype});
+  part.data = address(view, index);
   return part;
 }
 

@@ -26,6 +26,8 @@ struct Operand {
   Dims along;
 
   int axis_along(int space_axis) const;
+  // Returns where the operand's view begins at that index of the iteration space.
+  void* address(const AnyView& view, const Dims& index) const;
   // Returns the operand's view with those axes of the iteration space, at one index of the others.
   AnyView arranged(const AnyView& view, const Dims& space_axes, const Dims& index) const;
 };

@@ -150,14 +150,27 @@ void Product::run(const Tile& tile) const {
     if (axis != no_axis) calls[axis] = 1;
   }
   if (calls.product() != 1) return run_each(tile, stacks, calls);
-  [&]() __attribute__((noinline)) { stacks = arranged(stacks, Dims::filled(calls.size(), 0)); }
+  [&]() __attribute__((noinline)) { stacks = arranged(stacks, {}); }
   ();
   gemm_.run(tile, stacks);
 }
 
 [[gnu::noinline]] void Product::run_each(const Tile& tile, const Operands& stacks,
                                          const Dims& calls) const {
-  for_each_index(calls, [&](const Dims& index) { gemm_.run(tile, arranged(stacks, index)); });
+  // The calls differ only in their addresses, and the heads of attention are too small to be worth
+  // arranging one by one.
+  const GemmProblem& problem = problem_;
+  const bool is_swapped = problem.left.input != 0;
+  Operands call = arranged(stacks, {});
+  for_each_index(calls, [&](const Dims& index) {
+    call.x.data = problem.left.address(is_swapped ? stacks.weights : stacks.x, index);
+    call.weights.data = problem.right.address(is_swapped ? stacks.x : stacks.weights, index);
+    if (call.bias) call.bias.data = problem.addend.address(stacks.bias, index);
+    call.y.data = problem.result.address(stacks.y, index);
+    if (call.carried) call.carried.data = problem.result.address(stacks.carried, index);
+    if (call.residual) call.residual.data = problem.result.address(stacks.residual, index);
+    gemm_.run(tile, call);
+  });
 }
 
 [[gnu::noinline]] void Product::run_with_addend(const Tile& tile, const Operands& stacks) const {

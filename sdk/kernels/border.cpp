@@ -5,13 +5,18 @@
 
 namespace lamina::kernels {
 
+uint32_t border_bits(const Problem& problem, DType dtype) {
+  const auto value = static_cast<uint32_t>(problem.x_zero_point - (dtype == DType::i8 ? 128 : 0));
+  return dtype == DType::i16 ? (value & 0xFFFF) * 0x10001 : (value & 0xFF) * 0x1010101;
+}
+
 void fill_with_border(const Problem& problem, DType dtype, uint8_t* to, int64_t count) {
   if (count <= 0) return;
   if (dtype == DType::i16) {
     std::fill_n(reinterpret_cast<int16_t*>(to), count, static_cast<int16_t>(problem.x_zero_point));
   } else {
-    const int byte = problem.x_zero_point - (dtype == DType::i8 ? 128 : 0);
-    std::memset(to, byte, static_cast<size_t>(count * size_of(dtype)));
+    std::memset(to, static_cast<uint8_t>(border_bits(problem, dtype)),
+                static_cast<size_t>(count * size_of(dtype)));
   }
 }
 

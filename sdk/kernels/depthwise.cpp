@@ -145,7 +145,7 @@ class DepthwiseDriver final : public Driver {
         kernels_->list_pointers(
             buffers.starts + outputs.size(),
             buffers.cells + (row * problem.stride[height] >> (advance_ - 1)) * row_bytes_,
-            problem.stride[width] * cell_bytes_, columns);
+            series(columns, problem.stride[width] * cell_bytes_), {});
         outputs.add({first[batch], 0, first[height] + row, first[width]}, columns);
       }
       const int64_t count = outputs.pad(begin, kernel_->mr);

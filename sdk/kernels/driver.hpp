@@ -82,10 +82,16 @@ const Driver* pack_for_planned_tiles(const lamina_convolution& whole, const lami
 bool suits_gemv(const Problem& problem);
 void run_gemv(const Problem& problem, const MicroKernels& kernels);
 
-// Writes `count` elements that stand for padding, in the type in which a micro-kernel reads x.
+// Returns four bytes of padding, in the type in which a micro-kernel reads x.
+uint32_t border_bits(const Problem& problem, DType dtype);
+// Writes `count` elements of that padding.
 void fill_with_border(const Problem& problem, DType dtype, uint8_t* to, int64_t count);
 // Returns one pixel of padding in the type of x, which a micro-kernel may read like any other.
 const uint8_t* make_border_pixel(const Problem& whole, HostMemory& host);
+
+inline Series series(int64_t count, int64_t pitch) {
+  return {static_cast<ptrdiff_t>(count), static_cast<ptrdiff_t>(pitch)};
+}
 
 // Cuts `total` into as few parts of at most `most` as possible, and returns the size that makes
 // those parts about equal. The size is a multiple of `granule`, unless one part takes all.

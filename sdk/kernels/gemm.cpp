@@ -5,6 +5,7 @@
 // and one group at a time. The indirection buffer then points at each window, and the panels pass
 // over it in chunks of pixels that stay in the L1 cache. Only where the segments are so short that
 // padding them to whole steps would waste much, as in a first layer, are they joined by im2col.
+#include <cmath>
 #include <vector>
 
 #include "kernels/gemm_layout.hpp"
@@ -90,15 +91,16 @@ class GemmDriver final : public Driver {
   bool run(const Problem& given, Arena scratch) const override {
     const WindowLayout layout = layout_for(given.w.inputs);
     Buffers buffers(scratch, *this, layout, Extents::of(given));
-    const std::span<const Panel> panels =
-        panels_.empty()
-            ? OwnFilters(scratch, packing_, layout, given.y.channels).pack(given, scratch)
-            : panels_of_tile(panels_, given);
-    if (panels.empty() || !scratch.suffices()) return false;
-
+    if (!scratch.suffices()) return false;
     Problem problem = given;
-    PerAxis box;
     if (is_pointwise(problem)) join_axes(problem);
+    const std::span<const Panel> panels =
+        panels_.empty() ? OwnFilters(scratch, packing_, layout, given.y.channels)
+                              .pack(given, scratch, {kernels_, largest_energy(problem, buffers)})
+                        : panels_of_tile(panels_, given);
+    if (panels.empty()) return false;
+
+    PerAxis box;
     if (has_single_taps_) {
       box = box_of(problem.y.extent, blocking_.pixels, false, packing_.kernel->mr);
     } else {
@@ -165,9 +167,11 @@ class GemmDriver final : public Driver {
           workspace_(arena.take<uint8_t>(PackedFilters::workspace_bytes(packing_))),
           filters_(arena, packing_, channels, true) {}
 
-    std::span<const Panel> pack(const Problem& problem, const Arena& arena) const {
+    std::span<const Panel> pack(const Problem& problem, const Arena& arena,
+                                const Packing::Inputs& inputs) {
       if (!arena.suffices()) return {};
       layout_.place_taps(places_);
+      packing_.inputs = inputs;
       return filters_.pack(problem, packing_, workspace_);
     }
 
@@ -204,6 +208,26 @@ class GemmDriver final : public Driver {
     return {*packing_.kernel, size_, staging_.joins_taps(), inputs};
   }
 
+  // Returns the largest energy of any row of a matrix of int16, and otherwise infinity.
+  float largest_energy(const Problem& problem, const Buffers& buffers) const {
+    const Image& x = problem.x;
+    if (x.dtype != DType::i16 || packing_.kernel->run == nullptr || !is_pointwise(problem) ||
+        !x.has_adjacent_channels()) {
+      return INFINITY;
+    }
+    static constexpr ptrdiff_t one_segment = 0;
+    float largest = 0;
+    PerAxis first{};
+    do {
+      const int64_t count = std::min(buffers.pixels, x.extent[width] - first[width]);
+      kernels_->list_pointers(buffers.starts, x.at(first), series(count, x.stride[width]), {});
+      kernels_->measure_energy({buffers.starts, &one_segment, 1, 0}, problem.x_zero_point,
+                               x.channels, count, buffers.energies);
+      largest = std::max(largest, *std::max_element(buffers.energies, buffers.energies + count));
+    } while (advance(first, x.extent, {1, 1, 1, buffers.pixels}));
+    return largest;
+  }
+
   // Fills the indirection buffer and the list of outputs, and returns the number of pixels.
   int64_t list_pixels(const Block& block) const {
     const Problem& problem = block.problem;
@@ -229,15 +253,16 @@ class GemmDriver final : public Driver {
     }
     OutputList& outputs = buffers.outputs;
     outputs.clear();
-    const PerAxis rows{block.extent[batch], block.extent[depth], block.extent[height], 1};
-    PerAxis row{};
+    const PerAxis planes{block.extent[batch], block.extent[depth], 1, 1};
+    const int64_t rows = block.extent[height], columns = block.extent[width];
+    PerAxis plane{};
     do {
-      kernels_->list_pointers(buffers.starts + outputs.size(), corner + dot(row, strides),
-                              strides[width], block.extent[width]);
-      outputs.add({block.first[batch] + row[batch], block.first[depth] + row[depth],
-                   block.first[height] + row[height], block.first[width]},
-                  block.extent[width]);
-    } while (advance(row, rows));
+      kernels_->list_pointers(buffers.starts + outputs.size(), corner + dot(plane, strides),
+                              series(columns, strides[width]), series(rows, strides[height]));
+      outputs.add({block.first[batch] + plane[batch], block.first[depth] + plane[depth],
+                   block.first[height], block.first[width]},
+                  columns, rows);
+    } while (advance(plane, planes));
     const int64_t count = outputs.pad(0, packing_.kernel->mr);
     std::fill(buffers.starts + count, buffers.starts + outputs.size(), corner);
     return count;
@@ -290,8 +315,8 @@ class GemmDriver final : public Driver {
       static constexpr ptrdiff_t one_segment = 0;
       const int64_t element_bytes = size_of(kernel.input), pitch = layout.length * element_bytes;
       kernels_->im2col(input, layout.segment_length * element_bytes, count, buffers.windows, pitch);
-      kernels_->list_pointers(buffers.window_starts, buffers.windows, pitch,
-                              round_up(count, kernel.mr));
+      kernels_->list_pointers(buffers.window_starts, buffers.windows,
+                              series(round_up(count, kernel.mr), pitch), {});
       input = {buffers.window_starts, &one_segment, 1,
                static_cast<ptrdiff_t>(layout.length) / kernel.depth};
     }

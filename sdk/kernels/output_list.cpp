@@ -88,16 +88,17 @@ void OutputList::begin(const Problem& problem, const MicroKernels& kernels) {
   }
 }
 
-void OutputList::add(const PerAxis& first, int64_t count) {
+void OutputList::add(const PerAxis& first, int64_t count, int64_t rows) {
   const auto list = [&](uint8_t** pointers, const Image& image) {
     if (image)
       kernels_->list_pointers(const_cast<const uint8_t**>(pointers) + size_, image.at(first),
-                              image.stride[width], count);
+                              series(count, image.stride[width]),
+                              series(rows, image.stride[height]));
   };
   list(outputs_, problem_->y);
   list(residuals_, problem_->residual);
   list(carried_, problem_->carried);
-  size_ += count;
+  size_ += count * rows;
 }
 
 void OutputList::add_discarded(int64_t count) {

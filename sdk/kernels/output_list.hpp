@@ -19,8 +19,8 @@ class OutputList {
 
   int64_t size() const { return size_; }
   void clear() { size_ = 0; }
-  // Appends `count` pixels of a row.
-  void add(const PerAxis& first, int64_t count);
+  // Appends `count` pixels of each of some rows.
+  void add(const PerAxis& first, int64_t count, int64_t rows = 1);
   // Appends pixels whose results are discarded.
   void add_discarded(int64_t count);
   // Pads the pixels from `first` on to a multiple of `mr`, and returns how many they were.

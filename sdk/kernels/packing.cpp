@@ -5,6 +5,7 @@
 #include <cstring>
 #include <functional>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "kernels/filter_reader.hpp"
@@ -67,7 +68,7 @@ int64_t filter_bytes(const Packing& packing) {
   return packing.length * size_of(packing.kernel->weight) * packing.planes;
 }
 
-// Packs one panel at a time, for an input of type X.
+// Packs one panel, for an input of type X.
 template <class X>
 class PanelWriter {
   // The type that holds a weight less its zero point.
@@ -93,9 +94,9 @@ class PanelWriter {
   bool write(Panel& panel, uint8_t* weights, const Columns& columns) {
     const auto nr = static_cast<ptrdiff_t>(panel_width(packing_, panel.channels));
     const int64_t first = panel.first - problem_.first_output;
-    largest_total_ = largest_steps_ = largest_norm_ = largest_bias_ = 0;
-    safe_run_ = {};
-    if (is_plain_matrix()) {
+    if (write_narrow_matrix(first, panel.channels, weights, nr, columns)) {
+      panel.bytes /= std::exchange(panel.planes, 1);
+    } else if (is_plain_matrix()) {
       visit_dtype(problem_.w.dtype, [&]<class W>(W) {
         if constexpr (sizeof(W) == sizeof(X) && std::is_integral_v<W> == std::is_integral_v<X>) {
           write_matrix<W>(first, panel.channels, weights, nr, columns);
@@ -110,7 +111,7 @@ class PanelWriter {
       return false;
     panel.needs_limit = largest_steps_ >= 0x1p30;
     panel.is_small = largest_total_ < 0x1p22 && largest_steps_ < 32000;
-    if (largest_total_ <= INT32_MAX && packing_.planes == 1) return true;
+    if (largest_total_ <= INT32_MAX && panel.planes == 1) return true;
     const int32_t run = packing_.planes == 2 ? weight_budget / 256 / 8 * 8 : safe_run_.length();
     panel.high_bias = columns.high_bias;
     panel.safe_steps = run / packing_.kernel->depth;
@@ -133,44 +134,100 @@ class PanelWriter {
            (w.input_stride == 1 || w.output_stride == 1);
   }
 
+  // Writes the planes of a plain matrix's panel.
   template <class W>
-  void write_matrix(int64_t first, ptrdiff_t channels, uint8_t* weights, ptrdiff_t nr,
-                    const Columns& columns) {
-    constexpr int most_nr = 64;
+  void interleave(const Packing& packing, int64_t first, ptrdiff_t channels, uint8_t* weights,
+                  ptrdiff_t nr) const {
     const Filters& w = problem_.w;
     const W* filters = static_cast<const W*>(w.data) + first * w.output_stride;
-    const auto count = static_cast<ptrdiff_t>(w.inputs);
-    const auto pitch =
-        static_cast<ptrdiff_t>(w.input_stride == 1 ? w.output_stride : w.input_stride);
-    const int32_t zero = w.zero_point(0) + packing_.row_factor;
+    const auto count = static_cast<ptrdiff_t>(w.inputs), pitch = matrix_pitch();
+    const int32_t zero = w.zero_point(0) + packing.row_factor;
     for_each_plane<X>(
-        packing_, weights, nr,
+        packing, weights, nr,
         [&]<class Packed, int KR, class Convert>(const PanelPlane<Packed, KR, Convert>& plane) {
-          std::fill(plane.weights + count / KR * KR * nr, plane.weights + packing_.length * nr,
+          std::fill(plane.weights + count / KR * KR * nr, plane.weights + packing.length * nr,
                     Packed{});
           if (w.input_stride != 1) return plane.write_rows(filters, pitch, count, zero, channels);
           for (ptrdiff_t n = 0; n < channels; ++n)
             plane.write_column(filters + n * pitch, count, zero, n);
         });
+  }
+
+  ptrdiff_t matrix_pitch() const {
+    const Filters& w = problem_.w;
+    return static_cast<ptrdiff_t>(w.input_stride == 1 ? w.output_stride : w.input_stride);
+  }
+
+  // Describes the channels of a plain matrix, given the sums of their weights. total_with(bias)
+  // bounds their totals.
+  template <class Bound>
+  void describe_all(int64_t first, ptrdiff_t channels, const int32_t* sums, Bound total_with,
+                    const Columns& columns) {
+    // Without a bias the channels differ only in the sums of their weights.
+    const ptrdiff_t described = problem_.bias == nullptr ? 1 : channels;
+    for (ptrdiff_t n = 0; n < described; ++n) {
+      describe(first + n, n, sums[n], total_with(bias_of(first + n)), columns);
+    }
+    for (ptrdiff_t n = described; n < channels; ++n) write_bias(n, 0, sums[n], columns);
+    std::fill(columns.multipliers + described, columns.multipliers + channels,
+              columns.multipliers[0]);
+  }
+
+  template <class W>
+  void write_matrix(int64_t first, ptrdiff_t channels, uint8_t* weights, ptrdiff_t nr,
+                    const Columns& columns) {
+    interleave<W>(packing_, first, channels, weights, nr);
+    const Filters& w = problem_.w;
+    const auto count = static_cast<ptrdiff_t>(w.inputs), pitch = matrix_pitch();
     int32_t sums[most_nr] = {};
     if constexpr (std::is_integral_v<W>) {
+      const W* filters = static_cast<const W*>(w.data) + first * w.output_stride;
+      std::fill_n(sums, channels, static_cast<int32_t>(-count * w.zero_point(0)));
       for (ptrdiff_t n = 0; n < channels && w.input_stride == 1; ++n) {
-        sums[n] = std::accumulate(filters + n * pitch, filters + n * pitch + count, 0);
+        sums[n] = std::accumulate(filters + n * pitch, filters + n * pitch + count, sums[n]);
       }
       for (ptrdiff_t k = 0; k < count && w.input_stride != 1; ++k) {
         for (ptrdiff_t n = 0; n < channels; ++n) sums[n] += filters[k * pitch + n];
       }
     }
-    const int64_t most = count * (sizeof(W) == 1 ? UINT8_MAX : UINT16_MAX);
-    const int64_t zeros = int64_t{count} * w.zero_point(0);
-    // Without a bias the channels differ only in the sums of their weights.
-    const ptrdiff_t described = problem_.bias == nullptr ? 1 : channels;
-    for (ptrdiff_t n = 0; n < described; ++n) {
-      describe(first + n, n, sums[n] - zeros, {most, most}, columns);
-    }
-    for (ptrdiff_t n = described; n < channels; ++n) {
-      write_bias(n, 0, sums[n] - zeros, columns);
-      columns.multipliers[n] = columns.multipliers[0];
+    const int64_t most = int64_t{count} * (sizeof(W) == 1 ? UINT8_MAX : UINT16_MAX);
+    const auto total_with = [&](int64_t bias) {
+      return largest_total(problem_, {most, most}, bias);
+    };
+    describe_all(first, channels, sums, total_with, columns);
+  }
+
+  // Tries a plain matrix of int16 as a single plane. That is right if int16 holds the weights less
+  // their zero point, and if by the Cauchy-Schwarz inequality all sums of this call fit int32.
+  bool write_narrow_matrix(int64_t first, ptrdiff_t channels, uint8_t* weights, ptrdiff_t nr,
+                           const Columns& columns) {
+    if constexpr (sizeof(X) != 2) {
+      return false;
+    } else {
+      if (!std::isfinite(packing_.inputs.energy) || !is_plain_matrix()) return false;
+      Packing single = packing_;
+      single.planes = 1;
+      interleave<int16_t>(single, first, channels, weights, nr);
+      const ptrdiff_t kr = packing_.kernel->kr;
+      PanelSurvey survey;
+      packing_.inputs.kernels->survey_panel(reinterpret_cast<const int16_t*>(weights), nr * kr,
+                                            static_cast<ptrdiff_t>(packing_.length) / kr, survey);
+      // A weight that has wrapped around does not lead back into int16.
+      const int32_t zero = problem_.w.zero_point(0);
+      if (survey.least + zero < INT16_MIN || survey.most + zero > INT16_MAX) return false;
+      for (ptrdiff_t n = 0; kr == 2 && n < channels; ++n) {
+        survey.sums[n] = survey.sums[2 * n] + survey.sums[2 * n + 1];
+        survey.energies[n] = survey.energies[2 * n] + survey.energies[2 * n + 1];
+      }
+      // The longest plain matrix loses less than this to the rounding of its squares and their sum.
+      constexpr double margin = 1.002;
+      const double energy = *std::max_element(survey.energies, survey.energies + channels);
+      const double reach = std::sqrt(margin * energy * packing_.inputs.energy);
+      const auto total_with = [reach](int64_t bias) {
+        return reach + std::abs(static_cast<double>(bias));
+      };
+      describe_all(first, channels, survey.sums, total_with, columns);
+      return largest_total_ <= INT32_MAX;
     }
   }
 
@@ -183,7 +240,7 @@ class PanelWriter {
     const int64_t left_out = packing_.row_factor * problem_.w.inputs * problem_.w.taps();
     const int64_t total = sums.positive - sums.negative + left_out;
     (left_out > 0 ? sums.positive : sums.negative) += std::abs(left_out);
-    describe(channel, column, total, sums, columns);
+    describe(channel, column, total, largest_total(problem_, sums, bias_of(channel)), columns);
     if constexpr (sizeof(X) == 2) {
       if (packing_.planes == 1) {
         safe_run_.add(filter_, length);
@@ -208,9 +265,12 @@ class PanelWriter {
     if constexpr (sizeof(X) == 2) columns.high_bias[column] = static_cast<int32_t>(folded >> 16);
   }
 
-  // Writes a channel's bias and multiplier, given the sum of its weights and bounds on their two
-  // signs.
-  void describe(int64_t channel, ptrdiff_t column, int64_t weight_sum, const FilterSums& bounds,
+  int64_t bias_of(int64_t channel) const {
+    return std::is_integral_v<X> ? problem_.integer_bias(channel) : 0;
+  }
+
+  // Writes a channel's bias and multiplier, given the sum of its weights and a bound on its totals.
+  void describe(int64_t channel, ptrdiff_t column, int64_t weight_sum, double total,
                 const Columns& columns) {
     if constexpr (std::is_same_v<X, float>) {
       columns.bias[column] = std::bit_cast<int32_t>(problem_.float_bias(channel));
@@ -219,7 +279,6 @@ class PanelWriter {
       write_bias(column, bias, weight_sum, columns);
       const float multiplier = problem_.stores_sums() ? 0 : problem_.multiplier(channel);
       columns.multipliers[column] = multiplier;
-      const double total = largest_total(problem_, bounds, bias);
       largest_total_ = std::max(largest_total_, total);
       largest_steps_ = std::isfinite(multiplier)
                            ? std::max(largest_steps_, total * std::abs(multiplier))
@@ -227,6 +286,8 @@ class PanelWriter {
       largest_bias_ = std::max(largest_bias_, std::abs(static_cast<double>(bias)));
     }
   }
+
+  static constexpr int most_nr = 64;
 
   const Problem& problem_;
   const Packing& packing_;
@@ -264,7 +325,6 @@ std::span<const Panel> PackedFilters::pack(const Problem& problem, const Packing
 template <class X>
 std::span<const Panel> PackedFilters::pack_as(const Problem& problem, const Packing& packing,
                                               void* workspace) const {
-  PanelWriter<X> writer(problem, packing, workspace);
   Panel* panel = panels_;
   for (int64_t first = 0, done = 0; first < problem.y.channels; first += panel++->channels) {
     int64_t channels = std::min<int64_t>(packing.kernel->nr, problem.y.channels - first);
@@ -287,7 +347,9 @@ std::span<const Panel> PackedFilters::pack_as(const Problem& problem, const Pack
       std::fill_n(multipliers_ + done, nr, 0.0F);
       if (high_bias != nullptr) std::fill_n(high_bias, nr, 0);
     }
-    if (!writer.write(*panel, weights, {bias_ + done, high_bias, multipliers_ + done})) return {};
+    if (!PanelWriter<X>(problem, packing, workspace)
+             .write(*panel, weights, {bias_ + done, high_bias, multipliers_ + done}))
+      return {};
     done += nr;
   }
   return {panels_, panel};

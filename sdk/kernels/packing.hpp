@@ -8,6 +8,8 @@
 // beside its inputs adds nothing to a sum.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/driver.hpp"
 
 namespace lamina::kernels {
@@ -31,6 +33,14 @@ struct Packing {
   bool is_per_call = false;
   // Winograd's transform, which changes a filter of int16 or floats in place. It may be null.
   void (*transform)(void* filter, int64_t length) = nullptr;
+
+  // What a call that packs its own weights has found of its int16 inputs: the largest energy of a
+  // pixel (see Panel). With that, a look at a panel often proves that one plane of int32 sums will
+  // do.
+  struct Inputs {
+    const MicroKernels* kernels = nullptr;
+    float energy = INFINITY;
+  } inputs{};
 };
 
 // The memory of packed filters.

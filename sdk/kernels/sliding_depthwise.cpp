@@ -47,7 +47,7 @@ class SlidingDriver final : public Driver {
     outputs.begin(problem, *kernels_);
     SlidingRow row{.columns = static_cast<ptrdiff_t>(x.extent[width]),
                    .first_channel = static_cast<ptrdiff_t>(problem.first_input),
-                   .padding = static_cast<uint8_t>(problem.x_zero_point) * 0x01010101U};
+                   .padding = border_bits(problem, DType::u8)};
     PerAxis first{};
     do {
       for (int k = 0; k < kernel_->size; ++k) {

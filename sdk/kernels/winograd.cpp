@@ -155,7 +155,8 @@ class WinogradDriver final : public Driver {
     for (int64_t y = std::max<int64_t>(top, 0);
          y < std::min(top + patch_size, x.extent[height]) && begin < end; ++y) {
       kernels_->list_pointers(pixels + (y - top) * patch_size + begin,
-                              x.at({at[batch], 0, y, left + begin}), x.stride[width], end - begin);
+                              x.at({at[batch], 0, y, left + begin}),
+                              series(end - begin, x.stride[width]), {});
     }
     winograd_->transform(pixels, x.channels, points, pitch);
   }

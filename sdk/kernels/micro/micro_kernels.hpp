@@ -204,26 +204,42 @@ struct WinogradMicroKernels {
   void (*store)(const void* sums, const Panel&, const OutputPointers&);
 };
 
-// `count` runs of `length` bytes, with the bytes from one run to the next on each side.
-struct Runs {
-  const uint8_t* from;
-  uint8_t* to;
-  ptrdiff_t from_pitch, to_pitch, length, count;
+// `count` things that lie `pitch` bytes apart.
+struct Series {
+  ptrdiff_t count = 1, pitch = 0;
 };
-// A copy may write this many bytes past the end of each run.
+
+// The lines of the input that staging copies at once. Each is some runs of `length` bytes. In the
+// copy a line has `before` bytes of padding, then its runs, and then `after` bytes of padding.
+struct Lines {
+  const uint8_t* from;
+  Series lines, runs;  // In the input.
+  ptrdiff_t length;
+  uint8_t* to;
+  ptrdiff_t run_pitch, before, after;  // In the copy.
+  uint32_t padding;                    // Four bytes of it.
+};
+// A copy may write this many bytes past its end.
 inline constexpr int64_t copy_spill_bytes = 64;
+
+// What a look at a panel of int16 finds, at each of the NR * KR places of its rows.
+struct PanelSurvey {
+  static constexpr int most_places = 64;
+  int32_t sums[most_places];
+  float energies[most_places];  // The sums of squares, but for rounding.
+  int32_t least, most;          // Of all places.
+};
 
 // The micro-kernels of one instruction set. In each list the fastest comes first.
 struct MicroKernels {
-  using Copy = void(const Runs&);
+  using Copy = void(const Lines&);
 
   std::span<const MicroKernel> gemms, depthwise;
   std::span<const WinogradMicroKernels> winograd;
   std::span<const SlidingMicroKernel> sliding;
 
-  // Fills the list with first, first + stride, first + 2 * stride and so on.
-  void (*list_pointers)(const uint8_t** list, const uint8_t* first, ptrdiff_t stride,
-                        ptrdiff_t count);
+  // Fills the list with the address of each pixel of some rows.
+  void (*list_pointers)(const uint8_t** list, const uint8_t* first, Series pixels, Series rows);
   Copy *copy, *copy_as_int8, *copy_as_int16;  // The last two convert from uint8.
   // Joins each pixel's segments, of `length` bytes, into a window. Windows lie `pitch` bytes apart.
   void (*im2col)(const IndirectionBuffer&, ptrdiff_t length, ptrdiff_t count, uint8_t* windows,
@@ -235,6 +251,7 @@ struct MicroKernels {
   // Writes the energy of each pixel's int16 inputs (see Panel), or a little more.
   void (*measure_energy)(const IndirectionBuffer&, int32_t zero_point, ptrdiff_t length,
                          ptrdiff_t count, float* energies);
+  void (*survey_panel)(const int16_t* weights, ptrdiff_t places, ptrdiff_t rows, PanelSurvey&);
   // Writes the products of `count` unpacked filters, `pitch` floats apart, with one row of inputs.
   void (*dot_products)(const float* inputs, const float* filters, ptrdiff_t pitch, ptrdiff_t length,
                        ptrdiff_t count, float* sums);

@@ -16,39 +16,50 @@ namespace lamina::kernels::HWY_NAMESPACE {
 
 // The compiler vectorizes this. In a layer of few channels it would otherwise take a tenth of the
 // time.
-inline void list_pointers(const uint8_t** list, const uint8_t* first, ptrdiff_t stride,
-                          ptrdiff_t count) {
-  for (ptrdiff_t i = 0; i < count; ++i) list[i] = first + i * stride;
+inline void list_pointers(const uint8_t** list, const uint8_t* first, Series pixels, Series rows) {
+  for (ptrdiff_t row = 0; row < rows.count; ++row, list += pixels.count, first += rows.pitch) {
+    for (ptrdiff_t i = 0; i < pixels.count; ++i) list[i] = first + i * pixels.pitch;
+  }
 }
 
-// Copies runs of bytes as To, in pieces of Piece bytes.
+// Copies runs of bytes as To, in pieces of Piece bytes. It works from front to back, so what one
+// piece spills is overwritten by the next.
 template <class To, int Piece>
-HWY_INLINE void copy_in_pieces(const Runs runs) {
+HWY_INLINE void copy_in_pieces(const Lines job) {
   const hn::FixedTag<uint8_t, Piece> bytes;
-  const uint8_t* from = runs.from;
-  uint8_t* to = runs.to;
-  for (ptrdiff_t left = runs.count; left > 0;
-       --left, from += runs.from_pitch, to += runs.to_pitch) {
-    ptrdiff_t i = 0;
-    do {
-      const auto piece = hn::LoadU(bytes, from + i);
-      if constexpr (std::is_same_v<To, int16_t>) {
-        const hn::Rebind<int16_t, decltype(bytes)> wide;
-        hn::StoreU(hn::PromoteTo(wide, piece), wide, reinterpret_cast<int16_t*>(to) + i);
-      } else {
-        hn::StoreU(std::is_signed_v<To> ? piece ^ hn::Set(bytes, 128) : piece, bytes, to + i);
-      }
-      i += Piece;
-    } while (i < runs.length);
+  uint8_t* to = job.to;
+  const auto pad = [&](ptrdiff_t length) __attribute__((always_inline)) {
+    for (ptrdiff_t i = 0; i < length; i += vector_bytes)
+      store(to + i, repeated<uint8_t>(&job.padding));
+    to += length;
+  };
+  for (ptrdiff_t line = 0; line < job.lines.count; ++line) {
+    pad(job.before);
+    const uint8_t* from = job.from + line * job.lines.pitch;
+    for (ptrdiff_t left = job.runs.count; left > 0;
+         --left, from += job.runs.pitch, to += job.run_pitch) {
+      ptrdiff_t i = 0;
+      do {
+        const auto piece = hn::LoadU(bytes, from + i);
+        if constexpr (std::is_same_v<To, int16_t>) {
+          const hn::Rebind<int16_t, decltype(bytes)> wide;
+          hn::StoreU(hn::PromoteTo(wide, piece), wide, reinterpret_cast<int16_t*>(to) + i);
+        } else {
+          hn::StoreU(std::is_signed_v<To> ? piece ^ hn::Set(bytes, 128) : piece, bytes, to + i);
+        }
+        i += Piece;
+      } while (i < job.length);
+    }
+    pad(job.after);
   }
 }
 
 // Short runs take narrow pieces, which less often cross a cache line.
 template <class To>
-void copy_runs(const Runs& runs) {
+void copy_lines(const Lines& job) {
   constexpr int widest = vector_bytes / sizeof(To);
-  if (widest > 16 && runs.length <= 16) return copy_in_pieces<To, std::min(widest, 16)>(runs);
-  copy_in_pieces<To, widest>(runs);
+  if (widest > 16 && job.length <= 16) return copy_in_pieces<To, std::min(widest, 16)>(job);
+  copy_in_pieces<To, widest>(job);
 }
 
 inline void im2col(const IndirectionBuffer& given, ptrdiff_t length, ptrdiff_t count,
@@ -125,6 +136,33 @@ inline void measure_energy(const IndirectionBuffer& input, int32_t zero_point, p
   }
 }
 
+// Even half a panel has an even number of vectors in a row.
+inline void survey_panel(const int16_t* weights, ptrdiff_t places, ptrdiff_t rows,
+                         PanelSurvey& survey) {
+  Ints least = hn::Zero(i32), most = least;
+  for (ptrdiff_t place = 0; place < places; place += 2 * ptrdiff_t{lanes}) {
+    Ints sums[2] = {hn::Zero(i32), hn::Zero(i32)};
+    Floats energies[2] = {hn::Zero(f32), hn::Zero(f32)};
+    for (ptrdiff_t row = 0; row < rows; ++row) {
+      Ints w[2];
+      LAMINA_EACH(v, 2) {
+        w[v] = load_widened<int32_t, int16_t>(weights + row * places + place + v * lanes);
+        const Floats real = hn::ConvertTo(f32, w[v]);
+        sums[v] += w[v];
+        energies[v] = hn::MulAdd(real, real, energies[v]);
+      }
+      least = hn::Min(least, hn::Min(w[0], w[1]));
+      most = hn::Max(most, hn::Max(w[0], w[1]));
+    }
+    LAMINA_EACH(v, 2) {
+      store(survey.sums + place + v * lanes, sums[v]);
+      store(survey.energies + place + v * lanes, energies[v]);
+    }
+  }
+  survey.least = hn::GetLane(hn::MinOfLanes(i32, least));
+  survey.most = hn::GetLane(hn::MaxOfLanes(i32, most));
+}
+
 inline void dot_products(const float* inputs, const float* filters, ptrdiff_t pitch,
                          ptrdiff_t length, ptrdiff_t count, float* sums) {
   constexpr int together = 4;
@@ -157,12 +195,13 @@ constexpr MicroKernels table_of(std::span<const MicroKernel> gemms,
           .winograd = winograd,
           .sliding = sliding,
           .list_pointers = list_pointers,
-          .copy = copy_runs<uint8_t>,
-          .copy_as_int8 = copy_runs<int8_t>,
-          .copy_as_int16 = copy_runs<int16_t>,
+          .copy = copy_lines<uint8_t>,
+          .copy_as_int8 = copy_lines<int8_t>,
+          .copy_as_int16 = copy_lines<int16_t>,
           .im2col = im2col,
           .sum_rows = sum_rows,
           .measure_energy = measure_energy,
+          .survey_panel = survey_panel,
           .dot_products = dot_products,
           .arrange_table = lamina::HWY_NAMESPACE::arrange_table};
 }

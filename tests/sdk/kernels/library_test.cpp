@@ -44,6 +44,25 @@ TEST(KernelLibrary, MultipliesMatrices) {
   });
 }
 
+TEST(KernelLibrary, MultipliesTheMatricesOfAttention) {
+  for (unsigned seed = 0; seed < 60 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(text("seed ", seed));
+    Dice dice(seed);
+    Trial trial = int16_trial({1, dice.between(1, 100), dice.between(1, 70), {}, {}}, dice);
+    const auto fill_near_zero_point = [&](Buffer& operand) {
+      const int64_t reach = dice.one_of({500, 4000, 16000}), zero = dice.between(-9000, 9000);
+      operand.scales.resize(1);
+      operand.zero_points = {static_cast<int32_t>(zero)};
+      operand.fill(zero - reach, zero + reach, dice);
+    };
+    fill_near_zero_point(trial.x);
+    fill_near_zero_point(trial.weights);
+    if (dice.one_in(2)) trial.bias = {};
+    trial.has_constant_weights = false;
+    expect_its_definition(trial, dice);
+  }
+}
+
 TEST(KernelLibrary, ConvolvesWindowsOfOnePixel) {
   sweep(100, [](Dice& dice) {
     const int64_t rank = dice.between(1, 3);
@@ -175,6 +194,34 @@ TEST(KernelLibrary, LeavesInt32AsSoonAsASumDoes) {
       trial.x.set(at, static_cast<double>(8170 + at[0] - 900));
     });
     expect_its_definition(trial, dice);
+  }
+}
+
+// Weights that each call packs get a single plane only if that is right for all rows of the call.
+// The sums are 64 * 4096 * value, and the last pair is further apart than int16 can say.
+TEST(KernelLibrary, MultipliesTwoActivationsInInt32OnlyWhereThatIsRight) {
+  struct Case {
+    int64_t value, weight, zero_point;
+  };
+  for (const Case given : {Case{8100, 4196, 100}, Case{8192, 4196, 100}, Case{-8193, 4196, 100},
+                           Case{1, 32000, -32000}, Case{1, -32000, 32000}}) {
+    for (const Dims& order : {Dims{0, 1}, Dims{1, 0}}) {
+      Dice dice(0);
+      Trial trial{.x = Buffer(DType::i16, {300, 64}, {0, 1}, dice),
+                  .weights = Buffer(DType::i16, {40, 64}, order, dice),
+                  .y = Buffer(DType::i64, {300, 40}, {0, 1}, dice),
+                  .has_constant_weights = false};
+      trial.x.scales = trial.weights.scales = {1};
+      trial.x.zero_points = {-900};
+      trial.weights.zero_points = {static_cast<int32_t>(given.zero_point)};
+      trial.x.fill(-910, -890, dice);
+      trial.weights.fill(given.zero_point - 9, given.zero_point + 9, dice);
+      for (int64_t k = 0; k < 64; ++k) {
+        trial.x.set({299, k}, static_cast<double>(given.value - 900));
+        trial.weights.set({39, k}, static_cast<double>(given.weight));
+      }
+      expect_its_definition(trial, dice);
+    }
   }
 }
 
