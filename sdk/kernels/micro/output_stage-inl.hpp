@@ -130,10 +130,10 @@ HWY_INLINE void round_to(const Bounds& bounds, const Floats (&steps)[N],
   }
   LAMINA_EACH(i, count) {
     if constexpr (sizeof(T) == 1) {
-      q[i] = narrow(rounded[i], repeated<int16_t>(&bounds.zero_point));
+      q[i] = narrow_group<T>(rounded[i], repeated<int16_t>(&bounds.zero_point));
     } else {
       const Ints zero_point = repeated<int32_t>(&bounds.zero_point);
-      q[i] = narrow(rounded[i][0] + zero_point, rounded[i][1] + zero_point);
+      q[i] = in_order(narrow_in_blocks<T>(rounded[i][0] + zero_point, rounded[i][1] + zero_point));
     }
   }
   clamp_to<T>(bounds, q);
@@ -153,7 +153,7 @@ HWY_INLINE void round_small(const Bounds& bounds, const Floats (&steps)[N], Byte
   if (bounds.zero_point % 2 != 0) {
     LAMINA_EACH(i, 2 * Count) rounded[i] += hn::Set(i16, 1);
   }
-  LAMINA_EACH(i, Count) q[i] = narrow_in_blocks(rounded[2 * i], rounded[2 * i + 1]);
+  LAMINA_EACH(i, Count) q[i] = narrow_in_blocks<uint8_t>(rounded[2 * i], rounded[2 * i + 1]);
   clamp_to<uint8_t>(bounds, q);
 }
 
@@ -296,7 +296,7 @@ HWY_INLINE void store_steps(Floats (&steps)[MR * V], const Place& place) {
 
 // Returns the nearest floats to wide sums (see Panel). The sum is split at bit 24, so that both
 // parts are floats exactly, and adding them rounds only once.
-HWY_INLINE Floats to_floats(Ints low, Ints high) {
+HWY_INLINE Floats wide_to_floats(Ints low, Ints high) {
   const Ints exact_high = high + hn::ShiftRight<16>(low - hn::ShiftLeft<16>(high));
   return hn::ConvertTo(f32, hn::ShiftRight<8>(exact_high)) * hn::Set(f32, 0x1p24F) +
          hn::ConvertTo(f32, low & hn::Set(i32, 0xFFFFFF));
@@ -342,7 +342,7 @@ HWY_NOINLINE void store_any_sums(const int32_t* low, const int32_t* high, const 
     LAMINA_EACH(i, MR * V) steps[i] = load<float>(floats + i * lanes);
   } else if (high != nullptr) {
     LAMINA_EACH(i, MR * V) {
-      steps[i] = to_floats(load<int32_t>(low + i * lanes), load<int32_t>(high + i * lanes));
+      steps[i] = wide_to_floats(load<int32_t>(low + i * lanes), load<int32_t>(high + i * lanes));
     }
   } else {
     Ints sums[MR * V];
@@ -357,7 +357,7 @@ HWY_NOINLINE void store_any_sums(const int32_t* low, const int32_t* high, const 
   }
   scale<V>(steps, panel);
   if (panel.needs_limit || stage.carried != DType::unknown) [[unlikely]] {
-    LAMINA_EACH(i, MR * V) steps[i] = clamp(steps[i], -0x1p20F, 0x1p20F);
+    LAMINA_EACH(i, MR * V) steps[i] = confine(steps[i], -0x1p20F, 0x1p20F);
   }
   if (stage.dtype == DType::u8) return store_steps<uint8_t, MR, V>(steps, place);
   store_steps<int16_t, MR, V>(steps, place);
@@ -445,12 +445,12 @@ HWY_INLINE void store_micro_tile(Floats (&sums)[MR * V], OutputPath /*path*/, co
     LAMINA_EACH(i, MR * V) sums[i] *= hn::Set(f32, stage.alpha);
   }
   if (stage.bounds.clamps) {
-    LAMINA_EACH(i, MR * V) sums[i] = clamp(sums[i], stage.epilogue.low, stage.epilogue.high);
+    LAMINA_EACH(i, MR * V) sums[i] = confine(sums[i], stage.epilogue.low, stage.epilogue.high);
   }
   if (stage.has_residual) {
     add_floats<MR, V>(sums, place.pointers.residuals, place);
     LAMINA_EACH(i, MR * V) {
-      sums[i] = clamp(sums[i], stage.epilogue.sum_low, stage.epilogue.sum_high);
+      sums[i] = confine(sums[i], stage.epilogue.sum_low, stage.epilogue.sum_high);
     }
   }
   store_rows<float, MR, V>(sums, place);

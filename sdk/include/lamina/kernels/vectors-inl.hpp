@@ -49,6 +49,7 @@ template <class T>
 using LanesOf = hn::Rebind<T, hn::ScalableTag<float>>;
 using Floats = hn::Vec<LanesOf<float>>;
 using Ints = hn::Vec<LanesOf<int32_t>>;
+using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
 inline constexpr int lanes = HWY_LANES(float);
 inline constexpr int group = 4;
 
@@ -257,6 +258,77 @@ HWY_INLINE hn::Vec<LanesOf<T>> narrow(Ints values) {
 inline constexpr float no_fraction = 12582912.0F;
 inline constexpr int32_t no_fraction_bits = std::bit_cast<int32_t>(no_fraction);
 
+#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET == HWY_AVX3
+#define LAMINA_X86(name) _mm512_##name
+#else
+#define LAMINA_X86(name) _mm256_##name
+#endif
+
+// Rounds values of up to 2^30 to nearest, ties to even. Beyond 16 bits the result need only stay
+// beyond them.
+HWY_INLINE Ints nearest(Floats x) {
+#if HWY_ARCH_X86
+  return Ints{LAMINA_X86(cvtps_epi32)(x.raw)};
+#elif HWY_ARCH_ARM_A64
+  return hn::NearestInt(x);
+#else
+  return bits_of(hn::Max(x + no_fraction, splat(0))) - splat_int(no_fraction_bits);
+#endif
+}
+
+// Narrows two vectors of int32 or int16 into one of T, with saturation. On x86 each 128 bits stay
+// among themselves, until in_order() sorts them. On Arm, T must be int16 or uint8.
+template <class T, class V>
+HWY_INLINE hn::Vec<hn::ScalableTag<T>> narrow_in_blocks(V first, V second) {
+  using Narrow = hn::Vec<hn::ScalableTag<T>>;
+#if HWY_ARCH_X86
+  if constexpr (sizeof(T) == 2) {
+    return Narrow{std::is_signed_v<T> ? LAMINA_X86(packs_epi32)(first.raw, second.raw)
+                                      : LAMINA_X86(packus_epi32)(first.raw, second.raw)};
+  } else {
+    return Narrow{std::is_signed_v<T> ? LAMINA_X86(packs_epi16)(first.raw, second.raw)
+                                      : LAMINA_X86(packus_epi16)(first.raw, second.raw)};
+  }
+#else
+  if constexpr (sizeof(T) == 2) {
+    return Narrow(vcombine_s16(vqmovn_s32(first.raw), vqmovn_s32(second.raw)));
+  } else {
+    return Narrow(vcombine_u8(vqmovun_s16(first.raw), vqmovun_s16(second.raw)));
+  }
+#endif
+}
+#undef LAMINA_X86
+
+// Sorts a vector that narrow_in_blocks() has made from vectors of int32, in one step or two.
+template <class V>
+HWY_INLINE V in_order(V mixed) {
+  if constexpr (lanes == 4) return mixed;
+  static constexpr std::array<int32_t, lanes> order = [] {
+    constexpr int blocks = lanes / 4, size = sizeof(hn::TFromV<V>);
+    std::array<int32_t, lanes> from{};
+    for (int i = 0; i < lanes; ++i) {
+      from[i] = i / size % blocks * 4 + i / size / blocks * size + i % size;
+    }
+    return from;
+  }();
+  const LanesOf<int32_t> ints;
+  return hn::BitCast(
+      hn::DFromV<V>(),
+      hn::TableLookupLanes(hn::BitCast(ints, mixed), hn::SetTableIndices(ints, order.data())));
+}
+
+// Adds a zero point to four vectors and narrows them into one of bytes, in order and with
+// saturation.
+template <class T>
+HWY_INLINE hn::Vec<hn::ScalableTag<T>> narrow_group(const Ints (&values)[group],
+                                                    Shorts zero_point) {
+  return in_order(narrow_in_blocks<T>(
+      hn::SaturatedAdd(narrow_in_blocks<int16_t>(values[0], values[1]), zero_point),
+      hn::SaturatedAdd(narrow_in_blocks<int16_t>(values[2], values[3]), zero_point)));
+}
+#endif
+
 // Gives values that round to the same integers as real / divisor, which lamina_quantize() needs.
 class Division {
  public:
@@ -340,57 +412,23 @@ class Rounding {
   }
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-#if HWY_TARGET == HWY_AVX3
-#define LAMINA_X86(name) _mm512_##name
-#else
-#define LAMINA_X86(name) _mm256_##name
-#endif
-  // x86 packs within blocks of 16 bytes. This table puts the 32-bit pieces back in order.
-  static constexpr std::array<int32_t, lanes> order = [] {
-    constexpr int blocks = lanes / 4, size = sizeof(T);
-    std::array<int32_t, lanes> from{};
-    for (int i = 0; i < lanes; ++i) {
-      from[i] = i / size % blocks * 4 + i / size / blocks * size + i % size;
-    }
-    return from;
-  }();
-
   HWY_INLINE void store_narrowed(const Floats (&x)[group], T* to) const {
-    using Packed = hn::Vec<hn::ScalableTag<T>>;
     const hn::ScalableTag<T> tag;
-    const LanesOf<int32_t> ints;
-    Packed packed[sizeof(T)];
     if constexpr (sizeof(T) == 1) {
       // NaN and whatever is too low saturate downwards, so the lower limit can wait for the bytes.
-      const auto zero =
+      const Shorts zero =
           hn::Set(hn::ScalableTag<int16_t>(), static_cast<int16_t>(limits_.zero_point));
-      Ints steps[group], words[2];
-      LAMINA_EACH(i, group) {
-        steps[i].raw = LAMINA_X86(cvtps_epi32)(lesser(splat(limits_.high), x[i]).raw);
-      }
-      LAMINA_EACH(i, 2) {
-        const auto pair = LAMINA_X86(packs_epi32)(steps[2 * i].raw, steps[2 * i + 1].raw);
-        words[i].raw = LAMINA_X86(adds_epi16)(pair, zero.raw);
-      }
-      const Packed bytes{std::is_signed_v<T>
-                             ? LAMINA_X86(packs_epi16)(words[0].raw, words[1].raw)
-                             : LAMINA_X86(packus_epi16)(words[0].raw, words[1].raw)};
       const auto low = static_cast<T>(static_cast<int64_t>(limits_.low) + limits_.zero_point);
-      packed[0] = hn::Max(bytes, hn::Set(tag, low));
+      Ints steps[group];
+      LAMINA_EACH(i, group) steps[i] = nearest(lesser(splat(limits_.high), x[i]));
+      hn::StoreU(hn::Max(narrow_group<T>(steps, zero), hn::Set(tag, low)), tag, to);
     } else {
       LAMINA_EACH(i, 2) {
-        const Ints a = on_grid(x[2 * i]), b = on_grid(x[2 * i + 1]);
-        packed[i].raw = std::is_signed_v<T> ? LAMINA_X86(packs_epi32)(a.raw, b.raw)
-                                            : LAMINA_X86(packus_epi32)(a.raw, b.raw);
+        hn::StoreU(in_order(narrow_in_blocks<T>(on_grid(x[2 * i]), on_grid(x[2 * i + 1]))), tag,
+                   to + 2 * lanes * i);
       }
     }
-    LAMINA_EACH(i, int{sizeof(T)}) {
-      const Ints ordered = hn::TableLookupLanes(hn::BitCast(ints, packed[i]),
-                                                hn::SetTableIndices(ints, order.data()));
-      hn::StoreU(hn::BitCast(tag, ordered), tag, to + 2 * lanes * i);
-    }
   }
-#undef LAMINA_X86
 #elif HWY_TARGET != HWY_SCALAR
   // The low bits are right whatever lies above them, so the zero point is added after narrowing.
   HWY_INLINE void store_narrowed(const Floats (&x)[group], T* to) const {
