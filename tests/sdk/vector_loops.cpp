@@ -118,8 +118,7 @@ void check_reductions() {
 }
 
 template <class Y>
-void check_tables() {
-  const Area area{9, 253};
+void check_tables(Area area) {
   const std::vector<Y> tables = random_integers<Y>(area.columns * LAMINA_WIDE_TABLE_SIZE);
   const std::vector<int16_t> words(tables.begin(), tables.end());
   std::vector<Y> y(area.rows * area.columns);
@@ -138,6 +137,13 @@ void check_tables() {
     expect_each("a short table", own * 257, [&](const int16_t* t, int64_t i) {
       return lamina_interpolate_by(t, 256, wide[i]);
     });
+    if constexpr (sizeof(Y) == 2) {
+      std::copy_n(wide.begin(), y.size(), y.begin());
+      interpolate<Y, 256>(area, to, to, plane_of(tables, 0, own * 257));
+      expect_each("in place", own * 257, [&](const int16_t* t, int64_t i) {
+        return lamina_interpolate_by(t, 256, wide[i]);
+      });
+    }
     interpolate<Y, 64>(area, to, plane_of(wide, area.columns), plane_of(tables, 0, own * 1025));
     expect_each("a wide table", own * 1025,
                 [&](const int16_t* t, int64_t i) { return lamina_interpolate(t, wide[i]); });
@@ -186,8 +192,10 @@ int check_all() {
   check_in_place<int16_t>();
   check_reductions<uint8_t>();
   check_reductions<int16_t>();
-  check_tables<uint8_t>();
-  check_tables<int16_t>();
+  for (const Area area : {Area{9, 253}, Area{25, 8}, Area{64, 32}, Area{197, 77}}) {
+    check_tables<uint8_t>(area);
+    check_tables<int16_t>(area);
+  }
   check_int_table();
   check_exponential();
   std::printf("%d lanes, %d failures\n", lanes, failures);

@@ -1,8 +1,9 @@
 // Table lookups over planes, with one table for a tensor or one for each channel. Include it after
 // simd.hpp.
 //
-// One table of 256 bytes fits the vector registers. The entries of all other tables are loaded one
-// by one, straight into their lanes, which is faster than any CPU's gather instruction.
+// One table of 256 bytes fits the vector registers. With AVX-512 so does the table of each channel
+// in turn, if a block of the input is transposed first. The entries of all other tables are loaded
+// one by one, straight into their lanes, which is faster than any CPU's gather instruction.
 //
 // Where `tables` is a plane, it holds the first entry of each element's table, in the type of `y`.
 // So its strides are 0 for one table, and a table's length along the channels for one per channel.
@@ -15,6 +16,7 @@
 
 #include "lamina/kernels/byte_table-inl.hpp"
 #include "lamina/kernels/vectors-inl.hpp"
+#include "lamina/kernels/word_tables-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::HWY_NAMESPACE {
@@ -123,13 +125,18 @@ class Indices {
 };
 
 // The two kinds of lookup. one() looks up an element, and several<N, pitch>() looks up N adjacent
-// ones, whose tables lie `pitch` entries apart.
+// ones, whose tables lie `pitch` entries apart. of_channel() returns the function of
+// vectors that one table stands for.
 template <class Y>
 struct Direct {
   using X = uint8_t;
   static constexpr int entries = 256;
 
   static HWY_INLINE Y one(const Y* table, X q) { return table[q]; }
+
+#if HWY_TARGET == HWY_AVX3
+  static HWY_INLINE WordTable<Y> of_channel(const Y* table) { return WordTable<Y>(table); }
+#endif
 
   template <int N, int pitch>
   static HWY_INLINE void several(const Y* table, Y* y, const X* x) {
@@ -158,7 +165,48 @@ struct Interpolating {
     return static_cast<Y>(ends[0] + (((ends[1] - ends[0]) * (q & (step - 1)) + step / 2) >> shift));
   }
 
+#if HWY_TARGET == HWY_AVX3
+  static HWY_INLINE auto of_channel(const Y* table) {
+    return [below = WordTable<Y>(table), above = WordTable<Y>(table + 1)](Shorts q) {
+      const hn::Full512<int16_t> words;
+      const Shorts index = hn::ShiftRight<shift>(q) + hn::Set(words, 128);
+      const Shorts start = below(index), end = above(index),
+                   fraction = q & hn::Set(words, step - 1);
+      if constexpr (sizeof(Y) == 1) {
+        return between_bytes(start, end, fraction);
+      } else {
+        return between_pairs(words, hn::InterleaveLower(words, start, end),
+                             hn::InterleaveUpper(words, start, end), fraction);
+      }
+    };
+  }
+#endif
+
 #if HWY_TARGET != HWY_SCALAR
+  template <class V>
+  static HWY_INLINE V between_bytes(V start, V end, V fraction) {
+    return start + hn::MulFixedPoint15(end - start, hn::ShiftLeft<15 - shift>(fraction));
+  }
+
+  // start * (step - fraction) + end * fraction is one multiplication of pairs. Of each block of
+  // eight elements, `lower` has the pairs of the first four, and `upper` the others.
+  template <class Words, class V>
+  static HWY_INLINE V between_pairs(Words words, V lower, V upper, V fraction) {
+    const hn::Repartition<int32_t, Words> ints;
+    const V rest = hn::Set(words, step) - fraction;
+    hn::Vec<decltype(ints)> halves[2];
+    LAMINA_EACH(half, 2) {
+      const V weights = half == 0 ? hn::InterleaveLower(words, rest, fraction)
+                                  : hn::InterleaveUpper(words, rest, fraction);
+      auto others = hn::Zero(ints);
+      const auto some = hn::ReorderWidenMulAccumulate(ints, half == 0 ? lower : upper, weights,
+                                                      hn::Zero(ints), others);
+      halves[half] =
+          hn::ShiftRight<shift>(hn::RearrangeToOddPlusEven(some, others) + hn::Set(ints, step / 2));
+    }
+    return hn::ReorderDemote2To(words, halves[0], halves[1]);
+  }
+
   template <int N, int pitch>
   static HWY_INLINE void several(const Y* table, Y* y, const X* x) {
     const hn::CappedTag<int16_t, N> words;
@@ -178,27 +226,15 @@ struct Interpolating {
         const auto ends = load_lanes(words, ends_of);
         const auto start = ends & hn::Set(words, 255);
         const auto end = hn::BitCast(words, hn::ShiftRight<8>(hn::BitCast(unsigned_words, ends)));
-        const auto rise = hn::MulFixedPoint15(end - start, hn::ShiftLeft<15 - shift>(fraction));
         const hn::Rebind<Y, decltype(words)> bytes;
-        hn::StoreU(hn::DemoteTo(bytes, start + rise), bytes, y + first);
+        hn::StoreU(hn::DemoteTo(bytes, between_bytes(start, end, fraction)), bytes, y + first);
       } else {
-        // start * (step - fraction) + end * fraction is one multiplication of pairs. Interleaving
-        // and demoting both work within blocks of eight elements.
-        const hn::Repartition<int32_t, decltype(words)> ints;
-        const auto rest = hn::Set(words, step) - fraction;
-        hn::Vec<decltype(ints)> halves[2];
-        LAMINA_EACH(half, 2) {
-          const auto ends =
-              load_lanes(ints, [&](int i) { return ends_of(i / 4 * 8 + half * 4 + i % 4); });
-          const auto weights = half == 0 ? hn::InterleaveLower(words, rest, fraction)
-                                         : hn::InterleaveUpper(words, rest, fraction);
-          auto others = hn::Zero(ints);
-          const auto some = hn::ReorderWidenMulAccumulate(ints, hn::BitCast(words, ends), weights,
-                                                          hn::Zero(ints), others);
-          halves[half] = hn::ShiftRight<shift>(hn::RearrangeToOddPlusEven(some, others) +
-                                               hn::Set(ints, step / 2));
-        }
-        hn::StoreU(hn::ReorderDemote2To(words, halves[0], halves[1]), words, y + first);
+        const auto pairs = [&](int half) __attribute__((always_inline)) {
+          const auto pair = [&](int i) { return ends_of(i / 4 * 8 + half * 4 + i % 4); };
+          return hn::BitCast(words, load_lanes(hn::Repartition<int32_t, decltype(words)>(), pair));
+        };
+        const auto lower = pairs(0);
+        hn::StoreU(between_pairs(words, lower, pairs(1), fraction), words, y + first);
       }
     }
   }
@@ -262,6 +298,16 @@ void look_up_plane(Area area, Plane y, Plane x, Plane tables) {
     if (y.stride == 1 && x.stride == 1) {
       if (tables.stride == 0) return look_up_blocks<Kind, 0, Y>(area, y, x, tables);
       if (tables.stride == Kind::entries) {
+#if HWY_TARGET == HWY_AVX3
+        if constexpr (sizeof(Y) <= 2 && Kind::entries <= 257) {
+          if (tables.row_stride == 0 && area.rows >= transposing::fewest_rows) {
+            const int64_t done = area.columns / transposing::side * transposing::side;
+            transposing::look_up<Kind, Y>({area.rows, done}, y, x, tables.row<Y>(0));
+            if ((area.columns -= done) == 0) return;
+            for (Plane* plane : {&y, &x, &tables}) *plane = plane->from(0, done);
+          }
+        }
+#endif
         return look_up_blocks<Kind, Kind::entries, Y>(area, y, x, tables);
       }
     }
@@ -327,8 +373,8 @@ class IntTable {
   HWY_INLINE explicit IntTable(EntryOf entry_of) {
     for (int i = 0; i < 256; ++i) {
 #if HWY_TARGET == HWY_AVX3
-      halves_[0][i] = static_cast<uint16_t>(entry_of(i));
-      halves_[1][i] = static_cast<uint16_t>(entry_of(i) >> 16);
+      halves_[0][i] = static_cast<int16_t>(entry_of(i));
+      halves_[1][i] = static_cast<int16_t>(entry_of(i) >> 16);
 #else
       entries_[i] = entries_[256 + i] = entry_of(i);
 #endif
@@ -340,24 +386,13 @@ class IntTable {
 #if HWY_TARGET == HWY_AVX3
     // The upper and the lower halves of the entries each fill eight registers. The indices are put
     // in the order that interleaving within blocks undoes.
-    const hn::ScalableTag<uint16_t> words;
+    const hn::ScalableTag<int16_t> words;
     const __m512i order = _mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7);
     auto index = hn::PromoteTo(words, hn::LoadU(hn::Full256<uint8_t>(), x));
     index.raw = _mm512_permutexvar_epi64(order, index.raw);
-    index = index + hn::Set(words, static_cast<uint16_t>(offset));
-    const auto is_odd_quarter = hn::TestBit(index, hn::Set(words, 64));
-    const auto is_upper_half = hn::TestBit(index, hn::Set(words, 128));
-    hn::Vec<decltype(words)> found[2], quarters[4];
-    LAMINA_EACH(half, 2) {
-      LAMINA_EACH(i, 4) {
-        quarters[i].raw =
-            _mm512_permutex2var_epi16(hn::Load(words, halves_[half] + 64 * i).raw, index.raw,
-                                      hn::Load(words, halves_[half] + 64 * i + 32).raw);
-      }
-      found[half] =
-          hn::IfThenElse(is_upper_half, hn::IfThenElse(is_odd_quarter, quarters[3], quarters[2]),
-                         hn::IfThenElse(is_odd_quarter, quarters[1], quarters[0]));
-    }
+    index = index + hn::Set(words, static_cast<int16_t>(offset));
+    hn::Vec<decltype(words)> found[2];
+    LAMINA_EACH(half, 2) found[half] = WordTable<int16_t>(halves_[half])(index);
     entries[0] = hn::BitCast(LanesOf<int32_t>(), hn::InterleaveLower(words, found[0], found[1]));
     entries[1] = hn::BitCast(LanesOf<int32_t>(), hn::InterleaveUpper(words, found[0], found[1]));
 #else
@@ -372,7 +407,7 @@ class IntTable {
 
  private:
 #if HWY_TARGET == HWY_AVX3
-  alignas(64) uint16_t halves_[2][256];
+  alignas(64) int16_t halves_[2][256];
 #else
   int32_t entries_[512];
 #endif
