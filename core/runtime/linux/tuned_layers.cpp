@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/huge_page_pool.hpp"
 #include "core/planning/tiling.hpp"
 #include "core/registry/isa.hpp"
 
@@ -59,8 +60,9 @@ class TunedLayers final : public KernelRunner {
   TunedLayers(const Model& model, Isa isa) : program_(model.program()) {
     const Plan& plan = model.artifact().program.plan;
     const auto planned = planned_passes(program_, plan);
+    HugePagePool pool;
     for (size_t i = 0; i < planned.size(); ++i) {
-      steps_.push_back(tuned_step(model, program_.steps()[i], planned[i], isa));
+      steps_.push_back(tuned_step(model, program_.steps()[i], planned[i], isa, pool));
     }
     for (const Group& group : plan.groups) {
       while (std::ssize(workers_) < group.workers) {
@@ -105,10 +107,11 @@ class TunedLayers final : public KernelRunner {
   };
 
   std::optional<TunedStep> tuned_step(const Model& model, const BoundStep& verified,
-                                      const std::vector<PlannedPass>& planned, Isa isa) {
+                                      const std::vector<PlannedPass>& planned, Isa isa,
+                                      HugePagePool& pool) {
     if (planned.empty()) return std::nullopt;
     TunedStep tuned{load_layer(model.artifact(), *verified.step, model.registry())};
-    const bool takes_slices = tuned.layer.prepare(isa, &planned[0].largest);
+    const bool takes_slices = tuned.layer.prepare(isa, &planned[0].largest, &pool);
     const Dataflow flow = tuned.layer.dataflow();
     if (flow.passes.size() != planned.size() || (!takes_slices && moves_operands(flow)))
       return std::nullopt;

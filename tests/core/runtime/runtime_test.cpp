@@ -188,6 +188,32 @@ GraphBuilder threaded_network() {
   return net;
 }
 
+// The executor keeps the arguments of kernels between runs, and must drop those that a new buffer
+// outdates.
+TEST(Runtime, FollowsNewValuesAndNewBuffersFromRunToRun) {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    const GraphBuilder net = seed < 2 ? threaded_network() : random_network(seed);
+    const Artifact artifact = schedule(net.graph, builtin_registry(), find_target("host"));
+    const std::string bytes = serialize(artifact);
+    Application application(bytes, 1 + static_cast<int>(seed % 2));
+    std::vector<Array> bound;  // They all live on, so that each has an address of its own.
+    for (unsigned run = 0; run < 6; ++run) {
+      const Array x = random_array(DType::f32, net.inputs[0].shape, -1, 1, run);
+      if (run % 3 == 0) {
+        bound.insert(bound.end(), application.outputs.begin(), application.outputs.end());
+        application.outputs.clear();
+        application.bind(bound.emplace_back(Array::zeros(DType::f32, x.shape)));
+      }
+      std::memcpy(bound.back().data.data(), x.data.data(), x.data.size());
+      ASSERT_EQ(lamina_run(application.context), LAMINA_OK) << lamina_last_error();
+      Application fresh(bytes, 1 + static_cast<int>(seed % 2));
+      fresh.bind(x);
+      ASSERT_EQ(lamina_run(fresh.context), LAMINA_OK);
+      EXPECT_TRUE(application.outputs == fresh.outputs) << "seed " << seed << ", run " << run;
+    }
+  }
+}
+
 TEST(Runtime, WritesAnOutputOverItsInput) {
   GraphBuilder net;
   const Array x = random_array(DType::f32, {1, 16, 256, 256}, -1, 1, 1);
