@@ -5,7 +5,7 @@
 // and y = 0 where the count is zero. The inputs are x [N,C,H,W], the weights, an optional bias, and
 // a mask [N,1,H,W] of zeros and ones. The attributes are Conv's.
 //
-// The kernel library computes the products. This file has the two loops around them, each written
+// The kernel library computes the products. This file has the loops around them, each written
 // once for every precision and instruction set.
 #include "lamina/kernels/conv_layer.hpp"
 #include "lamina/plugin.hpp"
@@ -14,8 +14,7 @@
 #define HWY_TARGET_INCLUDE "partial_conv.cpp"
 #include "lamina/kernels/simd.hpp"
 
-#include "lamina/kernels/map-inl.hpp"
-#include "lamina/kernels/tables-inl.hpp"
+#include "lamina/kernels/sums-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace example::HWY_NAMESPACE {
@@ -27,22 +26,29 @@ using namespace lamina::HWY_NAMESPACE;
 // past its end. The last channels go first, so that the next pixel overwrites what they spill.
 template <class Tag, class T>
 void copy_masked(Tag tag, const View<const T>& x, const View<const float>& mask, T* to) {
-  T zeros[hn::MaxLanes(tag)];
-  hn::StoreU(hn::Set(tag, static_cast<T>(x.zero_point())), tag, zeros);
+  // The elements travel in lanes of floats, where a comparison of the mask can choose them.
+  constexpr int64_t piece = hn::MaxLanes(tag) * sizeof(float) / sizeof(T);
+  const auto load_piece = [tag](const T* from) {
+    auto bits = hn::Zero(tag);
+    std::memcpy(&bits.raw, from, sizeof bits.raw);
+    return bits;
+  };
+  T zero_points[piece];
+  std::fill_n(zero_points, piece, static_cast<T>(x.zero_point()));
+  const auto zeros = load_piece(zero_points);
   const int64_t channels = x.extent(1), width = x.extent(3), pitch = x.stride(3);
   for (int64_t n = 0; n < x.extent(0); ++n) {
-    for (int64_t h = 0; h < x.extent(2); ++h) {
+    for (int64_t h = 0; h < x.extent(2); ++h, to += width * channels) {
       const float* known = &mask(n, 0, h);
-      for (int64_t c = (channels - 1) / hn::Lanes(tag) * hn::Lanes(tag); c >= 0;
-           c -= hn::Lanes(tag)) {
+      for (int64_t c = (channels - 1) / piece * piece; c >= 0; c -= piece) {
         const T* from = &x(n, c, h);
-        for (int64_t w = 0; w < width; ++w, from += pitch) {
-          // Choosing by an index takes no branch, which a random mask would defeat.
-          const T* const sources[] = {zeros, from};
-          hn::StoreU(hn::LoadU(tag, sources[known[w] > 0]), tag, to + w * channels + c);
+#pragma GCC unroll 4
+        for (int64_t w = 0; w < width; ++w) {
+          const auto is_known = hn::Set(tag, known[w]) > hn::Zero(tag);
+          const auto kept = hn::IfThenElse(is_known, load_piece(from + w * pitch), zeros);
+          std::memcpy(to + w * channels + c, &kept.raw, sizeof kept.raw);
         }
       }
-      to += width * channels;
     }
   }
 }
@@ -53,86 +59,58 @@ void apply_mask(const Tile& tile, void* masked) {
       copy_masked(tag, tile.input<T>(), tile.input(3), static_cast<T*>(masked));
     };
     // A few channels take a short vector, which less often crosses a cache line.
-    constexpr int64_t few = 16 / sizeof(T);
-    tile.input<T>().extent(1) <= few ? copy(hn::CappedTag<T, few>()) : copy(hn::ScalableTag<T>());
+    const bool has_few = tile.input<T>().extent(1) * sizeof(T) <= 16;
+    has_few ? copy(hn::CappedTag<float, 4>()) : copy(LanesOf<float>());
   });
 }
 
-// Fills `line` for row h of the tile. Its i-th value is size / count for the window that begins i
-// columns after the first, or 0 if the count is. It counts down the columns, and then along them.
-void find_ratios(const View<const float>& mask, const SlidingWindow& window, int64_t n, int64_t h,
-                 int64_t windows, float* line) {
-  const int64_t span = windows - 1 + window.reach(1), left = mask.pad_before(3);
-  const int64_t width = std::min(mask.extent(3), span - left);
-  std::fill_n(line, span + lanes, 0.0F);
-  for (int64_t k = 0; k < window.size[0]; ++k) {
-    const int64_t row = h * window.stride[0] + k * window.dilation[0] - mask.pad_before(2);
-    if (row < 0 || row >= mask.extent(2)) continue;
-    const float* known = &mask(n, 0, row);
-    for (int64_t i = 0; i < width; i += lanes) {
-      const auto counts = hn::And(load(known + i) > 0, hn::FirstN(LanesOf<float>(), width - i));
-      hn::StoreU(load(line + left + i) + hn::IfThenElseZero(counts, splat(1)), LanesOf<float>(),
-                 line + left + i);
-    }
-  }
-  const auto size = static_cast<float>(window.size[0] * window.size[1]);
-  for (int64_t i = 0; i < windows; i += lanes) {
-    Floats count = splat(0);
-    for (int64_t k = 0; k < window.size[1]; ++k) count += load(line + i + k * window.dilation[1]);
-    hn::StoreU(hn::IfThenElseZero(count > 0, size / count), LanesOf<float>(), line + i);
-  }
-}
-
-// Does the part of the epilogue that follows the clamp, while the results are still in the cache.
-template <class Y>
-void look_up_and_add(const Epilogue<Y>& fused, const Tile& tile, Area area, Plane y, Plane other) {
-  if constexpr (std::is_same_v<Y, uint8_t>) {
-    if (fused.has_table) look_up_bytes(area, static_cast<const Y*>(tile.abi().table->data), y, y);
-  }
-  if (!fused.has_residual) return;
-  if constexpr (std::is_integral_v<Y>) {
-    const auto add = [fused](Floats a, Floats b) {
-      return (a - static_cast<float>(fused.addend_zero_point)) * fused.addend_multiplier +
-             (b - static_cast<float>(fused.residual_zero_point)) * fused.residual_multiplier;
-    };
-    map<Y, Y, Y>(area, Limits::of(fused.sum_grid), add, y, y, other);
-  } else {
-    const auto add = [](Floats a, Floats b) { return a + b; };
-    map<Y, Y, Y>(area, {fused.sum_low, fused.sum_high}, add, y, y, other);
-  }
-}
-
-// Turns the raw sums into the output, one row of the image at a time. Such a row is a plane of
-// pixels by channels, and a plane whose row stride is 0 repeats its values for every pixel.
-void finish(const Node& node, const Tile& tile, const SlidingWindow& window, const AnyView& sums,
-            float* multipliers, float* biases, float* line) {
-  const Area area{tile.extent(3), tile.extent(1)};
-  const Limits limits = Limits::of(node);
-  const int64_t stride = window.stride[1];
-  const auto formula_of = [line, stride](int64_t pixel) {
-    return [ratio = splat(line[pixel * stride])](Floats sum, Floats multiplier, Floats bias) {
-      return hn::IfThenElseZero(ratio > 0, (sum * ratio + bias) * multiplier);
-    };
-  };
+// Finds size / count for each pixel of the tile, or 0 if the count is. It counts down the columns
+// of all windows into `counts`, and then along them. The ratios are for a stride of 1 along the
+// width.
+AnyView find_ratios(const Tile& tile, const SlidingWindow& window, float* counts, float* ratios) {
   const auto mask = tile.input(3);
-  visit_widening(node.input(0).dtype(), node.output().dtype(), [&]<class X, class Y>(X, Y) {
-    using Sum = std::conditional_t<sizeof(X) == 1, int32_t, float>;
-    const Epilogue<Y> fused(node);
-    for (int64_t n = 0; n < tile.extent(0); ++n) {
-      for (int64_t h = 0; h < tile.extent(2); ++h) {
-        const auto row_of = [&](const lamina_view& view) {
-          void* first = element_at(view, n * view.stride[0] + h * view.stride[2]);
-          return Plane{first, DType{view.dtype}, view.stride[3], view.stride[1]};
-        };
-        const Plane y = row_of(output_of(tile));
-        find_ratios(mask, window, n, h, (area.rows - 1) * stride + 1, line);
-        map_rows<Y, Sum, float, float>(area, limits, formula_of, y, row_of(sums),
-                                       {multipliers, DType::f32, 0, 1}, {biases, DType::f32, 0, 1});
-        look_up_and_add(fused, tile, area, y,
-                        fused.has_residual ? row_of(*tile.abi().residual) : y);
+  const int64_t images = tile.extent(0), height = tile.extent(2), stride = window.stride[1];
+  const int64_t windows = tile.extent(3) * stride, span = windows + window.reach(1);
+  const int64_t left = std::clamp<int64_t>(mask.pad_before(3), 0, span);
+  const int64_t width = std::min(mask.extent(3), span - left);
+  std::fill_n(counts, images * height * span + lanes, 0.0F);
+  for (int64_t n = 0; n < images; ++n) {
+    for (int64_t h = 0; h < height; ++h) {
+      const int64_t top = h * window.stride[0] - mask.pad_before(2), step = window.dilation[0];
+      const int64_t first = top >= 0 ? top : top + round_up(-top, step);
+      const int64_t end = std::min(top + window.reach(0), mask.extent(2)), pitch = mask.stride(2);
+      const float* known = &mask(n);
+      float* line = counts + (n * height + h) * span + left;
+      for (int64_t i = 0; i < width; i += lanes) {
+        Floats count = splat(0);
+        for (int64_t row = first; row < end; row += step)
+          count += hn::IfThenElseZero(load(known + row * pitch + i) > 0, splat(1));
+        store_some(count, line + i, 1, width - i);
       }
     }
-  });
+  }
+  const auto size = static_cast<float>(window.size.product());
+  const int64_t taps = window.size[1], dilation = window.dilation[1];
+  for (int64_t line = 0; line < images * height; ++line) {
+    for (int64_t i = 0; i < windows; i += lanes) {
+      Floats count = splat(0);
+      for (int64_t k = 0; k < taps; ++k) count += load(counts + line * span + i + k * dilation);
+      hn::StoreU(hn::IfThenElseZero(count > 0, size / count), LanesOf<float>(),
+                 ratios + line * windows + i);
+    }
+  }
+  return {DType::f32,
+          ratios,
+          {images, 1, height, tile.extent(3)},
+          {height * windows, 0, windows, stride}};
+}
+
+void finish(const Node& node, const Tile& tile, const AnyView& sums, const AnyView& ratios,
+            const float* multipliers, const float* biases) {
+  const auto formula = [](Floats sum, Floats ratio, Floats multiplier, Floats bias) {
+    return hn::IfThenElseZero(ratio > 0, (sum * ratio + bias) * multiplier);
+  };
+  finish_sums(node, tile, sums, formula, ratios, multipliers, biases);
 }
 
 }  // namespace example::HWY_NAMESPACE
@@ -177,16 +155,17 @@ struct PartialConv : ConvLayer {
     host.takes_slices();
   }
 
-  enum Buffer { masked, sums, multipliers, biases, line };
+  enum Buffer { masked, sums, multipliers, biases, counts, ratios };
   void scratch(Scratch& scratch) const {
     const Dims band = band_extents(scratch.extents());
-    const int64_t span = (band[3] - 1) * window_.stride[1] + window_.reach(1);
+    const int64_t span = band[3] * window_.stride[1] + window_.reach(1);
     constexpr int64_t spill = 64;  // The bytes of the longest vector.
     scratch.add<std::byte>(input_extents(band).product() * size_of(x_.dtype()) + spill);
     scratch.add<std::byte>(band.slice(0, 4).product() * size_of(sum_type()));
     scratch.add<float>(band[1]);
     scratch.add<float>(band[1]);
-    scratch.add<float>(span + spill / 4);
+    scratch.add<float>(band[0] * band[2] * span + spill / 4);
+    scratch.add<float>(band[0] * band[2] * span + spill / 4);
     ConvLayer::scratch(scratch);  // The library's buffer comes last.
   }
 
@@ -206,9 +185,11 @@ struct PartialConv : ConvLayer {
 
     find_multipliers(tile, tile.scratch<float>(multipliers));
     copy_as_floats(bias, tile.extent(1), tile.scratch<float>(biases));
+    const AnyView of_pixels = LAMINA_DISPATCH(tile.isa(), find_ratios)(
+        tile, window_, tile.scratch<float>(counts), tile.scratch<float>(ratios));
     const auto& kernel = LAMINA_DISPATCH(tile.isa(), finish);
-    kernel(node_, tile, window_, loadable_sums(operands.y), tile.scratch<float>(multipliers),
-           tile.scratch<float>(biases), tile.scratch<float>(line));
+    kernel(node_, tile, operands.y, of_pixels, tile.scratch<float>(multipliers),
+           tile.scratch<float>(biases));
   }
 
   // A quantized bias has the scale of the sums, so it needs no more than a conversion.

@@ -13,7 +13,7 @@
 #define HWY_TARGET_INCLUDE "my_layer.cpp"
 #include "lamina/kernels/simd.hpp"
 
-#include "lamina/kernels/map-inl.hpp"
+#include "lamina/kernels/sums-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace layer::HWY_NAMESPACE {
@@ -21,29 +21,15 @@ namespace layer::HWY_NAMESPACE {
 using namespace lamina;
 using namespace lamina::HWY_NAMESPACE;
 
-// Writes the output one row of the image at a time. Such a row is a plane of pixels by channels.
-void finish(const Node& node, const Tile& tile, const AnyView& sums, float* multipliers) {
-  const Area area{tile.extent(3), tile.extent(1)};
-  const Limits limits = Limits::of(node);
-  const auto gates = tile.input(3);
-  for_each_index({tile.extent(0), tile.extent(2)}, [&](const Dims& at) {
-    const auto row_of = [&](const lamina_view& view) {
-      void* first = element_at(view, at[0] * view.stride[0] + at[1] * view.stride[2]);
-      return Plane{first, DType{view.dtype}, view.stride[3], view.stride[1]};
-    };
-    // Decide: the formula. A sum times its multiplier counts quantization steps of the output, or
-    // is the real value in f32. With only + - * /, the bits are the same on every machine.
-    const auto formula_of = [first = &gates(at[0], 0, at[1]), step = gates.stride(3)](int64_t w) {
-      return [gate = first[w * step]](Floats sum, Floats multiplier) {
-        return sum * multiplier * gate;
-      };
-    };
-    visit_activation(node.output().dtype(), [&]<class T>(T) {
-      using Sum = std::conditional_t<sizeof(T) == 1, int32_t, float>;
-      map_rows<T, Sum, float>(area, limits, formula_of, row_of(output_of(tile)), row_of(sums),
-                              {multipliers, DType::f32, 0, 1});
-    });
-  });
+void finish(const Node& node, const Tile& tile, const AnyView& sums, const float* multipliers) {
+  // Decide: the formula. It gets a sum, a value of its pixel, and any number of values of its
+  // channel. A sum times its multiplier counts quantization steps of the output, or is the real
+  // value in f32. With only + - * /, the bits are the same on every machine.
+  const auto formula = [](Floats sum, Floats gate, Floats multiplier) {
+    return sum * multiplier * gate;
+  };
+  // This also rounds the results, and applies whatever later layers were fused into this one.
+  finish_sums(node, tile, sums, formula, input_of(tile, 3), multipliers);
 }
 
 }  // namespace layer::HWY_NAMESPACE
@@ -75,18 +61,13 @@ struct MyLayer : ConvLayer {
 
   // Decide: the roles of your own inputs. The gate has none, and so stays f32. Add roles.linear(1)
   // only if the output is the bias plus something that is linear in the weights.
-  void quantization(Roles& roles) const { add_roles(roles); }
+  void quantization(Roles& roles) const {
+    if (add_roles(roles)) roles.calibrated(0, true);
+  }
 
   // Decide: what a tile reads of your own inputs. window_maps() suits one that is read as x is.
   void dataflow(Dataflow& flow) const {
     add_pass(flow).reads(3, {same(0), whole(), same(2), same(3)});
-  }
-
-  // Decide: which later layers may be fused into this one. The Limits in finish() are a clamp's
-  // work. For the other kinds, call apply_epilogue() after it.
-  void traits(Traits& traits) const {
-    ConvLayer::traits(traits);
-    traits.accepts_epilogues(LAMINA_EPILOGUE_CLAMP);
   }
 
   void prepare(Host& host) {
@@ -116,7 +97,7 @@ struct MyLayer : ConvLayer {
     if (!tile.last()) return;
     float* const factors = tile.scratch<float>(multipliers);
     find_multipliers(tile, factors);
-    LAMINA_DISPATCH(tile.isa(), finish)(node_, tile, loadable_sums(operands.y), factors);
+    LAMINA_DISPATCH(tile.isa(), finish)(node_, tile, operands.y, factors);
   }
 
   // Decide: whether the library adds the bias to the sums, as here, or your formula does.

@@ -112,10 +112,12 @@ class ConvLayer {
   // This returns extents that hold any band of such a tile, for the scratch hook.
   Dims band_extents(Dims extents) const {
     if (!convolution_.is_prepared()) return extents;
-    // 512 pixels fill the library's largest blocks. With few channels, more share a call's cost.
-    constexpr int64_t fewest_pixels = 512, fewest_values = 1 << 15, fewest_rows = 4;
+    // 512 pixels fill the library's largest blocks. More share a call's cost, so long as their sums
+    // take only a quarter of the cache.
+    constexpr int64_t fewest_pixels = 512, fewest_rows = 4;
+    const int64_t values = convolution_.cache_bytes() / 4 / size_of(sum_type());
     const int64_t channels = std::max<int64_t>({x_.dim(1), weights_.dim(0), 1});
-    const int64_t pixels = std::max(fewest_pixels, fewest_values / channels);
+    const int64_t pixels = std::max(fewest_pixels, values / channels);
     const int64_t row_pixels = std::max<int64_t>(window_.output.slice(1).product(), 1);
     const int64_t granule = convolution_.row_granule();
     const int64_t rows = std::max(pixels / row_pixels, fewest_rows);
@@ -137,13 +139,13 @@ class ConvLayer {
     if (rows == tile.extent(2)) return visit(tile);
     constexpr int most_inputs = 8;
     require(all.input_count <= most_inputs, "a layer with bands has at most 8 inputs");
+    AnyView views[most_inputs], y, residual;
     for (int64_t first = 0; first < tile.extent(2); first += rows) {
       const int64_t count = std::min(rows, tile.extent(2) - first);
       lamina_tile band = all;
       band.box.begin[2] += first;
       band.box.extent[2] = count;
 
-      AnyView views[most_inputs], y, residual;
       const lamina_view *inputs[most_inputs], *output = nullptr;
       std::copy_n(all.inputs, all.input_count, inputs);
       inputs[0] = &(views[0] = rows_read(inputs[0], first, count));

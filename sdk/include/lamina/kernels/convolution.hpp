@@ -137,11 +137,14 @@ class Convolution {
   // portable kernel.
   void prepare(Host& host, const Operands& whole) {
     library_ = host.abi().kernel_library;
+    cache_bytes_ = host.abi().cache_bytes;
     const lamina_convolution call = described(whole);
     lamina_error error;
     require(library_->prepare(&call, &host.abi(), &prepared_, &error) == LAMINA_OK, error.text);
   }
   bool is_prepared() const { return prepared_ != nullptr; }
+  // The cache of the core that it was prepared for.
+  int64_t cache_bytes() const { return cache_bytes_; }
 
   // Pass these to Pass::granule(), for the output channels and for the first spatial axis.
   int64_t channel_granule() const { return prepared_ ? prepared_->channel_granule : 1; }
@@ -196,6 +199,7 @@ class Convolution {
   lamina_convolution call_{};
   const lamina_kernel_library* library_ = nullptr;
   const lamina_prepared_convolution* prepared_ = nullptr;
+  int64_t cache_bytes_ = 0;
 };
 
 }  // namespace lamina
