@@ -70,6 +70,7 @@ Samples open_samples(const OpenedModel& model, const CompileOptions& options,
       std::make_shared<SampleSet>(input_specs(model.graph), options.calibration, feedback);
   if (options.calibration_count > 0) set->keep_first(options.calibration_count);
   set->check_against_preprocessing();
+  set->warn_of_assumed_sequence(model.graph);
   return {set->size(), [set](int64_t index) { return set->read(index); },
           [set](int64_t index) { return set->name(index); },
           [set](int64_t index) { return set->sequence(index); }};

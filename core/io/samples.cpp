@@ -134,6 +134,14 @@ SampleFolder files_of(const Source& source, const Feedback& feedback) {
   return {is_list ? read_list_file(source.path) : std::vector<SampleFile>{{source.path}}};
 }
 
+// Three names are enough to show numbers that sort as 0, 1, 10.
+std::string describe_order(const std::string& folder, const std::vector<SampleFile>& files) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min<size_t>(files.size(), 4); ++i)
+    names.push_back(i < 3 ? file_name_of(files[i].path) : "...");
+  return fmt::format("the files of {} run as one sequence, by name: {}", folder, joined(names));
+}
+
 }  // namespace
 
 Source Source::parse(const std::string& words) {
@@ -300,8 +308,11 @@ Array SampleSet::Feed::read_item(int64_t item) const {
 
 // Numbers the sequences of one source, whose entries are those from `first` on.
 void SampleSet::Feed::find_sequences(size_t first) {
+  const auto is_frame = [&](const Entry& entry) {
+    return entry.items <= batch && !entry.file.label;
+  };
   for (size_t i = first; i < entries.size(); ++i) {
-    const bool goes_on = i > first && entries[i].items <= batch && entries[i - 1].items <= batch;
+    const bool goes_on = i > first && is_frame(entries[i]) && is_frame(entries[i - 1]);
     entries[i].sequence = goes_on ? entries[i - 1].sequence : static_cast<int64_t>(i);
   }
 }
@@ -328,6 +339,12 @@ SampleSet::SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Sou
           collect(problems, "", [&] { feed.add(file, source); });
         }
         feed.find_sequences(first);
+        const size_t second = first + feed.batch;  // The file that begins the second sample.
+        if (i == 0 && assumed_sequence_.empty() && second < feed.entries.size() &&
+            feed.entries[second].sequence == feed.entries[first].sequence &&
+            is_folder(source.path)) {
+          assumed_sequence_ = describe_order(source.path, found.files);
+        }
       });
     }
   }
@@ -346,6 +363,21 @@ SampleSet::SampleSet(const std::vector<InputSpec>& inputs, const std::vector<Sou
 
 int64_t SampleSet::sequence(int64_t sample) const {
   return feeds_.empty() ? 0 : feeds_[0].entry_of(sample * feeds_[0].batch).sequence;
+}
+
+void SampleSet::separate_files() {
+  assumed_sequence_.clear();
+  for (Feed& feed : feeds_) {
+    for (Entry& entry : feed.entries) entry.sequence = entry.first_item;
+  }
+}
+
+void SampleSet::warn_of_assumed_sequence(const Graph& graph) const {
+  if (graph.states.empty() || assumed_sequence_.empty()) return;
+  feedback_.warn(
+      fmt::format("the model has state, so {}\nif they are independent, name each file; for a "
+                  "sequence in an order of your own, give a list",
+                  assumed_sequence_));
 }
 
 void SampleSet::hold_to_ranges(const Graph& graph) {

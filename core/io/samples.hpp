@@ -70,8 +70,14 @@ class SampleSet {
   std::string name(int64_t sample) const;
 
   // For a model with state: the number of the sequence that a sample belongs to. The samples of one
-  // file are one sequence, and so are the files of one sample each in a folder or a list.
+  // file are one sequence. So are the files of one sample each in a folder or a list, unless they
+  // have labels, which show them to be independent.
   int64_t sequence(int64_t sample) const;
+  // Makes each file a sequence of its own, for a caller that has their labels from elsewhere.
+  void separate_files();
+  // A folder does not show whether its files are frames, nor in what order. If the graph has state,
+  // this tells the user what was assumed.
+  void warn_of_assumed_sequence(const Graph& graph) const;
 
   // batch() is the number of images in a sample. If the last sample is short, its last image is
   // repeated padding() times to fill it.
@@ -124,6 +130,7 @@ class SampleSet {
 
   std::vector<Feed> feeds_;
   std::vector<ClassFolders> class_folders_;
+  std::string assumed_sequence_;  // Describes the first folder whose files were joined.
   Feedback feedback_;
   int64_t size_ = 1;
 };

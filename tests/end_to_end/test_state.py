@@ -62,6 +62,40 @@ def test_a_file_is_a_sequence_and_so_is_a_folder_of_single_samples(summer, tmp_p
     np.testing.assert_equal(np.load(tmp_path / "halves-out/output_0.npy"), restarted)
 
 
+def test_the_order_that_is_assumed_of_a_folder_is_told(summer, tmp_path):
+    (tmp_path / "frames").mkdir()
+    for index in range(11):
+        np.save(tmp_path / "frames" / f"{index}.npy", X[:1])
+    said = lamina("run", summer, "-i", "frames", cwd=tmp_path).stderr
+    assert "run as one sequence, by name: 0.npy, 1.npy, 10.npy, ..." in said
+    (tmp_path / "list.txt").write_text("".join(f"frames/{index}.npy\n" for index in range(11)))
+    assert "warning" not in lamina("run", summer, "-i", "list.txt", cwd=tmp_path).stderr
+
+
+def test_files_with_labels_are_independent(summer, tmp_path):
+    """Alone, each sample gives its own class. After the first, every sum would give class 0."""
+    samples = np.diag(np.float32([9, 2, 1]))
+    (tmp_path / "flat").mkdir()
+    for label, sample in enumerate(samples):
+        (tmp_path / f"classes/{label}").mkdir(parents=True)
+        for name in f"classes/{label}/x.npy", f"flat/{label}.npy":
+            np.save(tmp_path / name, sample)
+    np.save(tmp_path / "all.npy", samples)
+    (tmp_path / "list.txt").write_text("flat/0.npy 0\nflat/1.npy 1\nflat/2.npy 2\n")
+    (tmp_path / "labels.txt").write_text("0\n1\n2\n")
+    for data in ["classes"], ["list.txt"], ["flat", "--labels", "labels.txt"]:
+        result = lamina_json("eval", summer, "--against", summer, "--data", *data, cwd=tmp_path)
+        assert (result["top1"], result["other_top1"]) == (1, 1)
+    lamina("run", summer, "-i", "classes", "-o", "out", cwd=tmp_path)
+    np.testing.assert_equal(np.load(tmp_path / "out/output_0.npy"), 2 * samples)
+
+    done = lamina("eval", summer, "--data", "all.npy", "--labels", "labels.txt", cwd=tmp_path)
+    assert "all.npy[1] begins where the one before ended" in done.stderr
+    line = ["compile", "net.onnx", *STATE, "-o", "int8.lam", "--calib"]
+    assert "begins with a fresh state" in lamina(*line, "classes", cwd=tmp_path).stderr
+    assert "fresh state" not in lamina(*line, "all.npy", cwd=tmp_path).stderr
+
+
 def test_states_may_be_each_other_s_next_values_and_outputs_too(tmp_path):
     net = Net()
     x, a, b = (net.input(name, [1, 3]) for name in "xab")

@@ -27,6 +27,7 @@ void do_run(const CLI::App& command) {
   SampleSet samples(input_specs(graph), Source::parse(command["--input"]->results()),
                     console_feedback());
   samples.hold_to_ranges(graph);
+  samples.warn_of_assumed_sequence(graph);
   const bool raw = command.count("--raw") > 0;
   if (raw && command.count("--draw") > 0)
     throw UsageError("--draw needs real values: leave out --raw");

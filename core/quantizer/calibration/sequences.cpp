@@ -19,13 +19,22 @@ Samples with_recorded_state(const Graph& graph, const QuantizeContext& context) 
   const auto recorded = std::make_shared<std::vector<StateArrays>>();
   const Interpreter interpreter(graph, context.registry, Interpreter::Kernels::tuned);
   const StateArrays state = initial_state(graph);
+  bool is_ever_carried = false;
   for (int64_t sample = 0; sample < samples.count; ++sample) {
     context.show("running sequences", sample, samples.count);
     if (samples.begins_sequence(sample)) reset_state(graph, state);
+    is_ever_carried |= !samples.begins_sequence(sample);
     copy_state(state, recorded->emplace_back(initial_state(graph)));
     interpreter.run(context.read_sample(graph, sample), {}, state);
   }
   context.show("running sequences", samples.count, samples.count);
+  if (!is_ever_carried) {
+    context.warn(
+        "each calibration sample begins with a fresh state, so the scales and the verdict hold "
+        "only "
+        "if the model is reset before each run\nif it streams, give its frames in one file or "
+        "array");
+  }
 
   Samples result = samples;
   result.read = [&samples, recorded](int64_t index) {

@@ -207,6 +207,22 @@ struct Trial {
     if (options.count > 0) samples.keep_first(options.count);
   }
 
+  // With labels for classes, each file begins with a fresh state. The samples of one file remain a
+  // sequence, though a test set may also be saved in that way.
+  void settle_sequences() {
+    if (options.labels.empty()) return samples.warn_of_assumed_sequence(runner.graph());
+    samples.separate_files();
+    if (other_samples) other_samples->separate_files();
+    if (runner.graph().states.empty() || samples.size() < 2 ||
+        samples.sequence(0) != samples.sequence(1)) {
+      return;
+    }
+    feedback.warn(
+        fmt::format("the model has state, and the samples of a file are one sequence, so {} begins "
+                    "where the one before ended\nif they are independent, give each a file",
+                    samples.name(1)));
+  }
+
   Runner& runner;
   const EvalOptions& options;
   const Feedback& feedback;
@@ -353,8 +369,10 @@ Evaluation evaluate(Runner& runner, EvalOptions options, const Feedback& feedbac
       reader.has_classes() && options.against != nullptr && options.labels.empty();
   if (!reader.detects() && !scorer && !compares_pixels) {
     if (!options.labels_path.empty()) options.labels = read_labels(options.labels_path);
+    trial.settle_sequences();
     return evaluate_rows(trial);
   }
+  trial.settle_sequences();
   Evaluation result = evaluate_findings(trial, reader, scorer.get());
   for (Evaluation::OfClass& each : result.by_class) {
     if (names.contains(each.label)) each.name = names.at(each.label);
