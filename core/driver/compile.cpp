@@ -1,7 +1,5 @@
 #include "core/driver/compile.hpp"
 
-#include <algorithm>
-
 #include "core/compiler/schedule/schedule.hpp"
 #include "core/driver/exactness.hpp"
 #include "core/driver/inputs.hpp"
@@ -18,8 +16,9 @@ void check_exact(const Graph& graph, const std::string& model) {
     if (node.binding.exact) continue;
     problems.push_back(fmt::format(
         "{}: the {} kernel of plugin {} is not bit-exact\n"
-        "quantize the layer, end the graph before it with --output, or drop --require-exact",
-        node.describe(), node.precision, in_quotes(node.binding.plugin)));
+        "{}, end the graph before it with --output, or drop --require-exact",
+        node.describe(), node.precision, in_quotes(node.binding.plugin),
+        node.precision == Precision::f32 ? "quantize the layer" : "make that kernel exact"));
   }
   if (!problems.empty())
     throw Problems(model + " cannot be compiled with --require-exact", problems);
@@ -54,19 +53,6 @@ void rehearse(const Graph& folded, const CompileInputs& inputs, const CompileOpt
   schedule(std::move(graph), registry, inputs.target);
 }
 
-Quantized quantize_if_asked(Graph graph, const CompileInputs& inputs, const Registry& registry,
-                            const Feedback& feedback) {
-  if (!inputs.quantization) return {std::move(graph)};
-  const QuantizeOptions& options = *inputs.quantization;
-  Quantized quantized = quantize(std::move(graph), registry, inputs.samples, options);
-  const bool asks_for_f32 = std::ranges::any_of(options.overrides, [](const LayerOverride& each) {
-    return each.precision == Precision::f32;
-  });
-  if (inputs.samples.count > 0 && !asks_for_f32)
-    warn_of_unused_kernels(quantized.graph, registry, feedback.warn);
-  return quantized;
-}
-
 }  // namespace
 
 Artifact compile(const CompileOptions& options, const Registry& registry,
@@ -81,7 +67,9 @@ Artifact compile(const CompileOptions& options, const Registry& registry,
 
   // Quantize, and let the plugins edit the result.
   rehearse(graph, inputs, options, registry);
-  Quantized quantized = quantize_if_asked(std::move(graph), inputs, registry, feedback);
+  Quantized quantized = inputs.quantization ? quantize(std::move(graph), registry, inputs.samples,
+                                                       *inputs.quantization)
+                                            : Quantized{std::move(graph)};
   passes.dump(quantize_pass, quantized.graph);
   graph = passes.run_plugins(LAMINA_AFTER_QUANTIZATION, std::move(quantized.graph), inputs.samples,
                              &quantized.accuracy);

@@ -9,24 +9,17 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <random>
 #include <set>
 
 #include "core/driver/libm_watch.hpp"
 #include "core/interpreter/interpreter.hpp"
+#include "core/registry/builtin.hpp"
 #include "core/registry/isa.hpp"
 
 namespace lamina::core {
 namespace {
-
-bool is_of_users_library(const Node& node, const Registry& registry) {
-  for (const auto& plugin : registry.plugins()) {
-    if (plugin->name != node.binding.plugin) continue;
-    return !plugin->path.empty() &&
-           !plugin->path.starts_with(installation_root() + "/lib/lamina/plugins/liblamina_");
-  }
-  return false;
-}
 
 // Values that reach the usual branches of a kernel. Plain integers may be indices, and are zero.
 Value probing_values(const Tensor& tensor) {
@@ -86,9 +79,13 @@ std::string inexact_call_of(const Graph& graph, const Node& node, const Registry
 
 Graph withdraw_false_exactness(Graph graph, const Registry& registry,
                                const std::function<void(const std::string&)>& warn) {
+  // Of plugins with one name, the first is the one that nodes are bound to.
+  std::map<std::string, bool> is_trusted;
+  for (const auto& plugin : registry.plugins())
+    is_trusted.emplace(plugin->name, is_builtin(*plugin));
   std::set<std::string> warnings;
   for (Node& node : graph.nodes) {
-    if (!node.binding.exact || !is_of_users_library(node, registry)) continue;
+    if (!node.binding.exact || is_trusted[node.binding.plugin]) continue;
     const std::string called = inexact_call_of(graph, node, registry);
     if (called.empty()) continue;
     node.binding.exact = false;
@@ -99,20 +96,6 @@ Graph withdraw_false_exactness(Graph graph, const Registry& registry,
     if (warnings.insert(warning).second) warn(warning);
   }
   return graph;
-}
-
-void warn_of_unused_kernels(const Graph& quantized, const Registry& registry,
-                            const std::function<void(const std::string&)>& warn) {
-  std::set<std::string> named;
-  for (const Node& node : quantized.nodes) {
-    if (node.precision != Precision::f32 || !is_of_users_library(node, registry)) continue;
-    if (!registry.create(quantized, node).takes(Precision::int8)) continue;
-    if (!named.insert(node.op()).second) continue;
-    warn(
-        fmt::format("{} is left in f32, although plugin {} has an int8 kernel for it: "
-                    "`lamina plugin check` tells whether that kernel is right",
-                    node.describe(), in_quotes(node.binding.plugin)));
-  }
 }
 
 }  // namespace lamina::core

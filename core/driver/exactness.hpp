@@ -14,10 +14,4 @@ namespace lamina::core {
 Graph withdraw_false_exactness(Graph graph, const Registry& registry,
                                const std::function<void(const std::string&)>& warn);
 
-// The quantizer works around an integer kernel that gives wrong results, by leaving its layer in
-// f32. The author must still hear of it, so this names each node of a user's plugin that could have
-// been quantized and was not.
-void warn_of_unused_kernels(const Graph& quantized, const Registry& registry,
-                            const std::function<void(const std::string&)>& warn);
-
 }  // namespace lamina::core

@@ -1,5 +1,7 @@
 #include "core/quantizer/quantize.hpp"
 
+#include <set>
+
 #include "core/quantizer/calibration/scale_choice.hpp"
 #include "core/quantizer/calibration/sequences.hpp"
 #include "core/quantizer/calibration/wild_samples.hpp"
@@ -10,6 +12,7 @@
 #include "core/quantizer/precision/sensitivity.hpp"
 #include "core/quantizer/weights/bias_correction.hpp"
 #include "core/quantizer/weights/gptq.hpp"
+#include "core/registry/builtin.hpp"
 
 namespace lamina::core {
 namespace {
@@ -21,6 +24,7 @@ void warn_of_unmet_requests(const Recipe& recipe, const QuantizeContext& context
   const PrecisionAssignment assignment =
       assign_precisions(*recipe.model, *recipe.calibration, recipe.requests);
   const Requests asked = requests_of(graph, context.options);
+  std::set<std::string> avoided_operators;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     const TensorId output = node.outputs[0];
@@ -33,6 +37,16 @@ void warn_of_unmet_requests(const Recipe& recipe, const QuantizeContext& context
                wanted != assignment.choices[index].precision) {
       context.warn("{} cannot run in {}, so it runs in {}", node.describe(), *wanted,
                    assignment.choices[index].precision);
+    } else if (!wanted && asked.precision != Precision::f32 && facts.takes_int8 &&
+               recipe.requests.floors[index] != Precision::int8 &&
+               assignment.choices[index].precision == Precision::f32 &&
+               !is_builtin(context.registry.create(graph, node).plugin()) &&
+               avoided_operators.insert(node.op()).second) {
+      // The search works around an integer kernel that is wrong, but its author must hear of it.
+      context.warn(
+          "{} is left in f32, although plugin {} has an int8 kernel for it: `lamina plugin check` "
+          "tells whether that kernel is right",
+          node.describe(), in_quotes(node.binding.plugin));
     }
     if (recipe.requests.ranges[index] && QuantParams::pinned(graph[output])) {
       context.warn("{} keeps the scale that the model pins, not the override's range",

@@ -10,8 +10,10 @@
 #include <mutex>
 
 #include "core/base/files.hpp"
+#include "core/base/paths.hpp"
 #include "core/base/process.hpp"
 #include "core/registry/abi_error.hpp"
+#include "core/registry/builtin.hpp"
 #include "core/registry/plugin.hpp"
 
 namespace lamina::core {
@@ -126,6 +128,13 @@ std::string installation_root() {
     here = boost::dll::program_location();
   }
   return std::filesystem::weakly_canonical(here).parent_path().parent_path();
+}
+
+std::string builtin_folder() { return installation_root() + "/lib/lamina/plugins"; }
+
+bool is_builtin(const Plugin& plugin) {
+  return plugin.name.starts_with("lamina.") &&
+         (plugin.path.empty() || is_same_file(folder_of(plugin.path), builtin_folder()));
 }
 
 }  // namespace lamina::core

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "core/base/attempt.hpp"
+#include "core/registry/builtin.hpp"
 
 namespace lamina::core {
 namespace {
@@ -51,7 +52,7 @@ Registry::Registry(const PluginSearch& search) {
     searched_.push_back(path);
   }
   if (search.builtin) {
-    search_in(installation_root() + "/lib/lamina/plugins");
+    search_in(builtin_folder());
     searched_.emplace_back("built-in");
   }
   index();

@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include "core/base/paths.hpp"
 #include "core/compiler/passes/passes.hpp"
+#include "core/registry/builtin.hpp"
 #include "core/tools/examples/example.hpp"
 
 namespace lamina::ort {
@@ -75,11 +75,6 @@ void learn(Signature& signature, const Offer& offer, const Registry& registry) {
       if (signature.outputs[i] != dtype) signature.outputs[i] = DType::unknown;
     }
   }
-}
-
-bool is_builtin(const Plugin& plugin) {
-  return is_same_file(folder_of(plugin.path), installation_root() + "/lib/lamina/plugins") &&
-         plugin.name.starts_with("lamina.");
 }
 
 bool is_domain_of_onnxruntime(const std::string& domain) {

@@ -148,5 +148,7 @@ def test_an_integer_kernel_that_the_quantizer_avoids_is_named(tmp_path):
     np.save(tmp_path / "x.npy", net.random(16, 64))
     line = ["compile", model, "--plugin-path", BROKEN, "--calib", tmp_path / "x.npy"]
     line += ["-o", tmp_path / "net.lam"]
-    assert '"mixed" (test::OthersScale, opset 1) is left in f32' in lamina(*line).stderr
-    assert "left in f32" not in lamina(*line, "--layer-precision", "mixed=f32").stderr
+    for flags in [], ["--layer-precision", "sin*=f32"]:
+        assert '"mixed" (test::OthersScale, opset 1) is left in f32' in lamina(*line, *flags).stderr
+    for flags in ["mixed=f32"], ["sin*=int8", "--precision", "f32"]:
+        assert "left in f32" not in lamina(*line, "--layer-precision", *flags).stderr
