@@ -5,13 +5,14 @@
 namespace lamina::core::validator {
 
 Result check_node(const Specimen& specimen, const TrialBudget& budget) {
-  check_exactness(specimen);
+  check_apart([&] { check_exactness(specimen); });
   enter_hook("create");
   Result whole = run_whole(specimen);
-  check_tilings(specimen, whole, budget);
-  check_constants(specimen, whole);
-  check_traits(specimen, whole, budget);
-  check_epilogues(specimen, whole, budget);
+  // The other checks would blame a fault of the tiles on the promises that they try.
+  if (!check_apart([&] { check_tilings(specimen, whole, budget); })) return whole;
+  check_apart([&] { check_constants(specimen, whole); });
+  check_apart([&] { check_traits(specimen, whole, budget); });
+  check_apart([&] { check_epilogues(specimen, whole, budget); });
   return whole;
 }
 

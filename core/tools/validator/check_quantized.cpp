@@ -44,7 +44,7 @@ std::optional<Specimen> quantized_specimen(const Specimen& f32, Precision precis
     if (node.name != f32.node.name || node.op() != f32.node.op()) return run_trusted(specimen);
     if (node.precision == precision) found = specimen;
     // This is the kernel's first run, and so the only one in which it would fill a static table.
-    if (found) check_exactness(specimen);
+    if (found) check_apart([&] { check_exactness(specimen); });
     return run_whole(specimen);
   });
   return found;
@@ -200,6 +200,7 @@ Precisions check_quantized(const Specimen& specimen, const Result& whole,
   Precisions reached;
   if (!roles) return reached;
   Random random(budget.seed, "quantized");
+  bool is_accurate = true;  // In the last version that was tried.
   const auto check_quantized_to = [&](const Specimen& f32, Precision precision,
                                       const TrialBudget& given) {
     const std::optional<Specimen> quantized =
@@ -207,17 +208,17 @@ Precisions check_quantized(const Specimen& specimen, const Result& whole,
     if (!quantized) return false;
     reached.insert(precision);
     check_shapes(*quantized);
-    check_accuracy(specimen, *quantized, *roles);
+    is_accurate = check_apart([&] { check_accuracy(specimen, *quantized, *roles); });
     check_node(*quantized, {random.next(), given.trials});
     return true;
   };
   check_quantized_to(with_distinct_ranges(specimen, *roles, DType::i16), Precision::int16, budget);
   const Specimen narrow = with_narrow_outputs(specimen, whole, *roles);
   const Specimen distinct = with_distinct_ranges(narrow, *roles, DType::u8);
-  if (!check_quantized_to(distinct, Precision::int8, budget)) return reached;
+  if (!check_quantized_to(distinct, Precision::int8, budget) || !is_accurate) return reached;
   // The ranges that calibration finds, with outputs as wide as the layer offers.
   check_quantized_to(specimen, Precision::int8, budget.reduced());
-  if (!roles->weights.empty()) {
+  if (is_accurate && !roles->weights.empty()) {
     try {
       Specimen encoded = narrow;
       for (const Roles::Weight& weight : roles->weights)

@@ -30,6 +30,8 @@ struct Line {
 struct ChildStatus {
   int check_index;  // The index of the current check, or -1 while the library loads.
   int example;
+  int parts;  // How many parts of the current check have begun.
+  bool is_in_part;
   int64_t nodes, runs, compared;
   bool is_finished, has_finding;
   Line layer, node, hook, problem, fix, circumstances;
@@ -40,6 +42,14 @@ struct ChildStatus {
 
 ChildStatus* child_status = nullptr;
 unsigned timeout = 0;
+
+// The parts of the current check in which earlier children had findings, counted from 1. Each costs
+// a new child, and in a model one fault may show in every node, so their number is limited.
+std::vector<int> failed_parts;
+constexpr size_t most_failed_parts = 24;
+
+// Whether an earlier child has come this far, and has counted and reported what happens here.
+bool is_repeating() { return !failed_parts.empty() && child_status->parts < failed_parts.back(); }
 
 // The registry words a hook's failure as "<node>: plugin <name>, <hook> hook: <problem>".
 Fault fault_in(const std::string& message) {
@@ -73,8 +83,10 @@ void post(Fault fault) {
          ++child_status->check_index) {
       const Check& current = checks[child_status->check_index];
       child_status->example = current.example;
+      child_status->parts = 0;
       enter_node(current.layer, current.node);
       current.run();
+      failed_parts.clear();
     }
     child_status->is_finished = true;
   } catch (const Fault& fault) {
@@ -115,7 +127,18 @@ void collect_omissions(std::vector<Omission>& omissions) {
 
 }  // namespace
 
+bool check_apart(const std::function<void()>& part) {
+  const bool is_known = is_repeating();
+  const int number = ++child_status->parts;
+  if (is_known) return std::ranges::count(failed_parts, number) == 0;
+  child_status->is_in_part = true;
+  part();
+  child_status->is_in_part = false;
+  return true;
+}
+
 void report_omission(const Omission& omission) {
+  if (is_repeating()) return;
   const std::string fields = omission.layer + '\0' + omission.what + '\0' + omission.remedy + '\0';
   size_t& used = child_status->omitted_bytes;
   used += fields.copy(child_status->omitted + used, sizeof child_status->omitted - used);
@@ -125,7 +148,7 @@ void enter_node(const std::string& layer, const std::string& node) {
   child_status->layer = layer;
   child_status->node = node;
   child_status->circumstances = "";
-  if (!layer.empty()) ++child_status->nodes;
+  if (!layer.empty() && !is_repeating()) ++child_status->nodes;
 }
 
 void note_comparison() { ++child_status->compared; }
@@ -146,7 +169,7 @@ void enter_run(const std::string& circumstances) {
   if (child_status == nullptr) return;
   enter_hook("kernel");
   child_status->circumstances = circumstances;
-  ++child_status->runs;
+  if (!is_repeating()) ++child_status->runs;
 }
 
 CheckReport run_isolated(const std::function<std::vector<Check>()>& plan, int timeout_seconds) {
@@ -159,6 +182,7 @@ CheckReport run_isolated(const std::function<std::vector<Check>()>& plan, int ti
   timeout = static_cast<unsigned>(timeout_seconds);
 
   CheckReport report;
+  failed_parts.clear();
   for (int next_check = 0; next_check >= 0;) {
     std::memset(static_cast<void*>(child_status), 0, offsetof(ChildStatus, omitted));
     child_status->check_index = child_status->example = -1;
@@ -173,8 +197,17 @@ CheckReport run_isolated(const std::function<std::vector<Check>()>& plan, int ti
     report.compared += child_status->compared;
     report.runs += child_status->runs;
     report.nodes += child_status->nodes;
-    next_check = child_status->check_index < 0 ? -1 : child_status->check_index + 1;
     if (child_status->is_finished) break;
+    // A hang would take its time again in the later parts.
+    const bool hangs = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+    if (child_status->check_index != next_check) failed_parts.clear();
+    next_check = child_status->check_index;
+    if (child_status->is_in_part && !hangs && failed_parts.size() < most_failed_parts) {
+      failed_parts.push_back(child_status->parts);
+    } else if (next_check >= 0) {
+      failed_parts.clear();
+      ++next_check;
+    }
     if (!child_status->has_finding) post(cause_of_death(status));
     const Finding found{child_status->layer,        child_status->example, child_status->node,
                         child_status->hook,         child_status->problem, child_status->fix,

@@ -21,6 +21,11 @@ struct Check {
 // has ended the last one.
 CheckReport run_isolated(const std::function<std::vector<Check>()>& plan, int timeout_seconds);
 
+// Runs a part of a check that the rest does not depend on. After a finding in it, a new child goes
+// through the same check again, leaves out the parts up to this one, and goes on. Returns false if
+// the part had a finding. Parts may not be nested, and must come in the same order each time.
+bool check_apart(const std::function<void()>& part);
+
 // These record what the child is about to do. enter_hook() and enter_run() also restart the
 // timeout.
 void enter_node(const std::string& layer, const std::string& node);

@@ -102,7 +102,7 @@ void check_coverage(const LayerType& type, const Coverage& coverage) {
 Result check_all_precisions(const Specimen& specimen, const TrialBudget& budget,
                             Coverage& coverage) {
   check_hooks(specimen.layer().type());
-  check_roles_have_kernel(specimen.layer());
+  check_apart([&] { check_roles_have_kernel(specimen.layer()); });
   Result whole = check_node(specimen, budget);
   enter_hook("shape");
   specimen.layer().states();
@@ -134,7 +134,7 @@ void check_layer_example(const Example& example, const LayerType& type, const Tr
   specimen.infer();
   const Result whole = check_all_precisions(specimen, budget, coverage);
   enter_hook("kernel");
-  check_expected(example.expected, whole.outputs, "kernel");
+  check_apart([&] { check_expected(example.expected, whole.outputs, "kernel"); });
 }
 
 void check_model(const Registry& registry, const Reference& reference,
@@ -168,7 +168,7 @@ void check_model(const Registry& registry, const Reference& reference,
     enter_node(node.op(), node.describe());
     Result whole = check_all_precisions(
         specimen, {Random(options.seed, node.name).next(), options.trials}, coverage);
-    reference.compare(network_of(specimen), registry);
+    check_apart([&] { reference.compare(network_of(specimen), registry); });
     enter_node("", "");
     return whole;
   });

@@ -161,5 +161,5 @@ FAULTS = [
 def test_the_validator_catches_a_wrong_declaration(fault, problem):
     operands = "f32[9,6], const f32[6,6] in -9..9, const f32[6], const f32[6,6], const f32[6]"
     flags = ["--layer", "Perceptron", "--node", f"{operands}; fault={fault}", "--json"]
-    [finding] = json.loads(lamina("plugin", "check", PLUGIN, *flags, status=1).stdout)["findings"]
-    assert problem in finding["problem"]
+    findings = json.loads(lamina("plugin", "check", PLUGIN, *flags, status=1).stdout)["findings"]
+    assert {problem in finding["problem"] for finding in findings} == {True}

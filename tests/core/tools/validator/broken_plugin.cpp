@@ -1,4 +1,5 @@
-// Layers with one fault each. They share a library only to be quick to build.
+// Layers with one fault each, unless a comment says otherwise. They share a library only to be
+// quick to build.
 #include <cstdlib>
 #include <vector>
 
@@ -105,6 +106,7 @@ BROKEN(RefusesIntegers, Product<Slip::none>,
   explicit RefusesIntegers(const Node& described) : Base(described) {
     require(described.input(0).dtype() == DType::f32, "the input must be float32");
   });
+// Its bias has no role, so it is neither linear nor given the integers that its int8 kernel takes.
 BROKEN(FalseLinear, Product<Slip::none>,
   void quantization(Roles& roles) const { roles.activation(0).weight(1).linear(1); });
 BROKEN(WaitsTooLate, Fetcher,
@@ -122,6 +124,13 @@ BROKEN(OthersZeroPoint, WrongZeroPoint);
 BROKEN(OthersZeroPointIn16Bits, Difference<>,
   void run_int16(const Tile& tile) const { subtract<int16_t>(tile, 1, 0); });
 BROKEN(CallsExp, Difference<>,
+  void run_int8(const Tile& tile) const {
+    [[maybe_unused]] volatile float unused = std::exp(node.output().scale());
+    Base::run_int8(tile);
+  });
+// It calls libm, takes the wrong scale, and does not give what its example expects.
+BROKEN(ThreeFaults, WrongScale,
+  static constexpr const char* examples[] = {"input f32[3] = {1,2,4}, input f32[3] = {3,0,1} -> f32[3] = {4,2,5}"};
   void run_int8(const Tile& tile) const {
     [[maybe_unused]] volatile float unused = std::exp(node.output().scale());
     Base::run_int8(tile);

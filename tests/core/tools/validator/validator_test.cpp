@@ -55,7 +55,6 @@ constexpr Expectation faults[] = {
     {"ForgetsWeightZeroPoint", "kernel", "where the weights have zero points", "weight.zero_point"},
     {"Truncates", "kernel", "int8 kernel is biased", "round to nearest"},
     {"ForgetsEpilogue", "traits", "does not apply the epilogue", "apply_epilogue"},
-    {"FalseLinear", "quantization", "not linear", "claim"},
     {"WaitsTooLate", "kernel", "before waiting", "ticket"},
     {"NeverWaits", "kernel", "without having waited", "ticket"},
     {"FetchesOutside", "kernel", "leaves axis 0 of input 0", "mend"},
@@ -93,6 +92,21 @@ TEST_P(BrokenLayer, IsCaughtWithEverySeed) {
 INSTANTIATE_TEST_SUITE_P(Validator, BrokenLayer, ::testing::ValuesIn(faults),
                          ::testing::PrintToStringParamName());
 
+TEST(Validator, LetsNoFindingHideAnother) {
+  const auto problems_of = [](const char* layer) {
+    const CheckReport report = check_plugin(options_for(BROKEN_PLUGIN, layer));
+    EXPECT_EQ(report.nodes, 1);
+    std::vector<std::string> problems;
+    for (const Finding& finding : report.findings) problems.push_back(finding.problem);
+    return problems;
+  };
+  EXPECT_THAT(problems_of("ThreeFaults"),
+              ElementsAre(HasSubstr("calls expf()"), HasSubstr("int8 kernel does not compute"),
+                          HasSubstr("not the expected one")));
+  EXPECT_THAT(problems_of("FalseLinear"),
+              ElementsAre(HasSubstr("not linear"), HasSubstr("takes it as int32")));
+}
+
 TEST(Validator, PassesTheLayersThatTheBrokenOnesComeFrom) {
   for (uint64_t seed = 1; seed <= 5; ++seed) {
     const CheckOptions options = options_for(SOUND_PLUGIN, "", seed);
@@ -120,7 +134,8 @@ TEST(Validator, GoesOnAfterCrashesAndHangsAndReplaysEachFinding) {
   CheckOptions options = options_for(BROKEN_PLUGIN, "", 7);
   options.timeout_seconds = 2;
   const CheckReport all = check_plugin(options);
-  ASSERT_EQ(all.findings.size(), std::size(faults) + 1);
+  // Hangs, FalseLinear and ThreeFaults are not in the table.
+  ASSERT_EQ(all.findings.size(), std::size(faults) + 1 + 2 + 3);
   for (const Finding& finding : all.findings) {
     if (finding.layer == "test::Hangs") {
       EXPECT_THAT(finding.problem, HasSubstr("hangs"));
@@ -128,10 +143,10 @@ TEST(Validator, GoesOnAfterCrashesAndHangsAndReplaysEachFinding) {
     }
     options.layer = finding.layer;
     options.example = finding.example;
-    const CheckReport again = check_plugin(options);
-    ASSERT_EQ(again.findings.size(), 1) << finding.layer;
-    EXPECT_EQ(again.findings[0].problem, finding.problem);
-    EXPECT_EQ(again.findings[0].circumstances, finding.circumstances);
+    const auto is_same = [&](const Finding& again) {
+      return again.problem == finding.problem && again.circumstances == finding.circumstances;
+    };
+    EXPECT_EQ(std::ranges::count_if(check_plugin(options).findings, is_same), 1) << finding.layer;
   }
 }
 
