@@ -1,5 +1,6 @@
 // The artifacts in stored/. Beside each NAME.lam is NAME.bits, with its inputs and then its outputs
-// as they were when it was made. Files there are added, and never changed.
+// as they were when it was made. A model with state is run three times on those inputs, and has the
+// last run's outputs and then its states. Files there are added, and never changed.
 #pragma once
 
 #include <set>

@@ -15,10 +15,14 @@ void expect_stored_outputs(const Stored& stored, const Artifact& artifact, Execu
   const Graph& graph = artifact.graph;
   const bool is_exact = std::all_of(graph.nodes.begin(), graph.nodes.end(),
                                     [](const Node& node) { return node.binding.exact; });
-  const auto outputs = Runner(artifact, builtin_registry(), executor, 2).run(stored.inputs);
+  Runner runner(artifact, builtin_registry(), executor, 2);
+  std::vector<Array> outputs;
+  for (int run = 0; run < (graph.states.empty() ? 1 : 3); ++run)
+    outputs = runner.run(stored.inputs);
+  outputs.insert(outputs.end(), runner.state().begin(), runner.state().end());
   ASSERT_EQ(outputs.size(), stored.outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    SCOPED_TRACE(graph.outputs[i].name);
+    SCOPED_TRACE(i < graph.outputs.size() ? graph.outputs[i].name : "a state");
     if (is_exact) {
       EXPECT_TRUE(outputs[i] == stored.outputs[i]);
     } else {
