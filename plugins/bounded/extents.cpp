@@ -12,14 +12,27 @@ bool gives_count(const Node& node) {
          node.has_output(0) && node.has_output(1);
 }
 
-// The counts at which a formula is tried. The first is the bound.
-constexpr int64_t (*trial_counts[])(int64_t) = {
-    [](int64_t bound) { return bound; }, [](int64_t) { return int64_t{0}; },
-    [](int64_t bound) { return std::min<int64_t>(bound, 1); },
-    [](int64_t bound) { return bound / 2; },
-    [](int64_t bound) { return std::max<int64_t>(bound - 1, 0); }};
+// Returns the values of the counts at which a formula is tried. The first trial has the bounds.
+std::vector<IndexList> trials_of(const IndexList& bounds) {
+  std::vector<IndexList> trials(5);
+  for (const int64_t bound : bounds) {
+    const int64_t values[] = {bound, 0, std::min<int64_t>(bound, 1), bound / 2,
+                              std::max<int64_t>(bound - 1, 0)};
+    for (size_t i = 0; i < trials.size(); ++i) trials[i].push_back(values[i]);
+  }
+  // Counts that only moved together would hide their difference.
+  for (size_t i = 0; bounds.size() > 1 && i < bounds.size(); ++i) {
+    trials.emplace_back(bounds)[i] = 0;
+    trials.emplace_back(bounds.size(), 0)[i] = bounds[i];
+  }
+  return trials;
+}
 
 }  // namespace
+
+bool Extents::has_count(const Tensor& x) {
+  return axis_of(x) >= 0 && gives_count(graph().producer(graph().bound_of(x).source));
+}
 
 Tensor Extents::count(const Tensor& x, int axis) {
   const Editor::Bound bound = graph().bound_of(x);
@@ -89,15 +102,22 @@ bool Extents::follows_counts(const Tensor& x) {
   return x && !x.is_constant() && is_computable(x, 0);
 }
 
-// Adds the formula again with constants for the counts, so that Lamina folds it.
-Tensor Extents::computed(const Tensor& x, int64_t (*count_for)(int64_t), Values& known) {
+void Extents::find_counts(const Tensor& x, std::vector<Tensor>& counts, Values& seen) {
+  if (!x || x.is_constant() || !seen.emplace(x.abi(), x).second) return;
+  if (bound_of_count(x)) return counts.push_back(x);
+  const Node node = graph().producer(x);
+  for (int i = 0; i < node.input_count(); ++i) find_counts(node.optional_input(i), counts, seen);
+}
+
+// Adds the formula again with the constants that `known` has for the counts, so that Lamina folds
+// it.
+Tensor Extents::computed(const Tensor& x, Values& known) {
   if (!x || x.is_constant()) return x;
   if (known.contains(x.abi())) return known[x.abi()];
-  if (const std::optional<int64_t> bound = bound_of_count(x)) return number(count_for(*bound));
   const Node node = graph().producer(x);
   std::vector<Tensor> operands;
   for (int i = 0; i < node.input_count(); ++i) {
-    operands.push_back(computed(node.optional_input(i), count_for, known));
+    operands.push_back(computed(node.optional_input(i), known));
   }
   const std::vector<Tensor> results = copy(node, operands, node.output_count());
   for (int i = 0; i < node.output_count(); ++i) known[node.abi()->outputs[i]] = results[i];
@@ -107,11 +127,17 @@ Tensor Extents::computed(const Tensor& x, int64_t (*count_for)(int64_t), Values&
 std::optional<Envelope> Extents::envelope(const Tensor& x) {
   if (!is_index_type(x.dtype()) || x.count() > max_rank || !is_computable(x, 0))
     return std::nullopt;
+  std::vector<Tensor> counts;
+  Values seen;
+  find_counts(x, counts, seen);
+  IndexList bounds;
+  for (const Tensor& count : counts) bounds.push_back(bound_of_count(count).value());
   Envelope found;
-  for (const auto count_for : trial_counts) {
+  for (const IndexList& trial : trials_of(bounds)) {
     Values known;
-    const IndexList values = computed(x, count_for, known).ints();
-    if (count_for == trial_counts[0]) found.at_bounds = found.most = values;
+    for (size_t i = 0; i < counts.size(); ++i) known[counts[i].abi()] = number(trial[i]);
+    const IndexList values = computed(x, known).ints();
+    if (found.at_bounds.empty()) found.at_bounds = found.most = values;
     for (size_t i = 0; i < values.size(); ++i) {
       const auto place = static_cast<int64_t>(i);
       if (values[i] != found.at_bounds[i] && !contains(found.varying, place))

@@ -34,6 +34,8 @@ class Extents : public NodeWriter {
 
   // The bounded axis, or -1.
   int axis_of(const Tensor& x) { return graph().bound_of(x).axis; }
+  // Whether the tensor is bounded, by a source that gives its count.
+  bool has_count(const Tensor& x);
   // The real extent of any axis of any tensor.
   Tensor count(const Tensor& x, int axis);
   Tensor real_shape(const Tensor& x);
@@ -72,11 +74,12 @@ class Extents : public NodeWriter {
  private:
   using Values = std::map<const lamina_tensor*, Tensor>;
 
+  void find_counts(const Tensor& x, std::vector<Tensor>& counts, Values& seen);
   std::vector<Tensor> copy(const Node& node, std::vector<Tensor> inputs, int output_count);
   // The upper bound of a source's count. Nothing for any other tensor.
   std::optional<int64_t> bound_of_count(const Tensor& x);
   bool is_computable(const Tensor& x, int depth);
-  Tensor computed(const Tensor& x, int64_t (*count_for)(int64_t bound), Values& known);
+  Tensor computed(const Tensor& x, Values& known);
 
   std::map<const lamina_tensor*, bool> computable_;
 };

@@ -102,6 +102,45 @@ Outputs gather_from_bounded(Extents& node) {
        node.add("Where", {is_negative, node.add("Add", {indices, extents}), indices})});
 }
 
+// Sources pad with zeros. Views and the choice of a column keep those as they are.
+bool has_valid_padding(Extents& node, Tensor indices) {
+  for (;;) {
+    const Node writer = node.graph().producer(indices);
+    const auto is = [&](const char* type) { return writer.is(type); };
+    if (node.graph().bound_of(indices).source == indices || writer.is("FillPadding", "lamina"))
+      return true;
+    constexpr const char* keepers[] = {"Cast",  "Gather",  "Identity",  "Reshape",
+                                       "Slice", "Squeeze", "Transpose", "Unsqueeze"};
+    if (!std::ranges::any_of(keepers, is) || node.axis_of(writer.input(0)) < 0) return false;
+    indices = writer.input(0);
+  }
+}
+
+// The padding of computed indices comes from entries that were not selected, often because they lie
+// out of range. It would fail the run, so it becomes zeros. The indices stay bounded.
+template <OperatorName type>
+struct ClearPaddedIndices {
+  static constexpr Id anchor{"", type.text};
+  static constexpr const char* name = "data-dependent sizes";
+
+  static bool apply(const Node& gather, Editor& graph) {
+    Extents node(gather, graph);
+    const Tensor indices = node.optional_input(1);
+    if (!node.has_input(0) || !indices || !node.has_count(indices) ||
+        has_valid_padding(node, indices)) {
+      return false;
+    }
+    const int axis = node.axis_of(indices);
+    const Tensor cleared =
+        graph.add({"lamina",
+                   "FillPadding",
+                   1,
+                   {indices, node.count(indices, axis), node.scalar(0, indices.dtype())},
+                   {{"axis", axis}}});
+    return graph.replace(0, node.again({node.input(0), cleared})[0]);
+  }
+};
+
 bool reduces(const Extents& node, int axis) {
   const int rank = node.input(0).rank();
   if (node.is("ArgMax") || node.is("ArgMin")) {
@@ -138,9 +177,11 @@ LAMINA_REGISTER(Rewrite<"NonZero", non_zero>, Rewrite<"NonMaxSuppression", suppr
                 Rewrite<"Compress", compress>, Rewrite<"TopK", top_k>,
                 Rewrite<"Gather", gather_from_bounded>,
                 Rewrite<"GatherElements", gather_from_bounded>,
-                Rewrite<"GatherND", gather_from_bounded>, Rewrite<"ArgMax", reduce_bounded>,
-                Rewrite<"ArgMin", reduce_bounded>, Rewrite<"ReduceMax", reduce_bounded>,
-                Rewrite<"ReduceMin", reduce_bounded>, Rewrite<"ReduceSum", reduce_bounded>,
-                Rewrite<"ReduceProd", reduce_bounded>, Rewrite<"ReduceMean", reduce_bounded>)
+                Rewrite<"GatherND", gather_from_bounded>, ClearPaddedIndices<"Gather">,
+                ClearPaddedIndices<"GatherElements">, ClearPaddedIndices<"GatherND">,
+                Rewrite<"ArgMax", reduce_bounded>, Rewrite<"ArgMin", reduce_bounded>,
+                Rewrite<"ReduceMax", reduce_bounded>, Rewrite<"ReduceMin", reduce_bounded>,
+                Rewrite<"ReduceSum", reduce_bounded>, Rewrite<"ReduceProd", reduce_bounded>,
+                Rewrite<"ReduceMean", reduce_bounded>)
 
 }  // namespace lamina::bounded

@@ -37,6 +37,8 @@ Tensor mask_addend(NodeWriter& node, const Tensor& mask, int64_t batch, int64_t 
 
 // Returns the result, and the keys and the values together with their past.
 std::vector<Tensor> attend(NodeWriter& node, const AttentionOperands& x) {
+  require(!node.attribute("unidirectional", false) || x.keys.dim(-2) == x.queries.dim(1),
+          "with unidirectional, there must be a new key for each query");
   const int64_t keys = x.keys.dim(-2) + (x.past_keys ? x.past_keys.dim(2) : 0);
   const Tensor mask = x.mask ? mask_addend(node, x.mask, x.queries.dim(0), keys) : Tensor();
   const auto heads = node.attribute<int64_t>("num_heads");

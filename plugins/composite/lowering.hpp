@@ -12,6 +12,13 @@ inline Tensor plus(NodeWriter& node, const Tensor& a, const Tensor& b) {
   return a && b ? node.add("Add", {a, b}) : a ? a : b;
 }
 
+// The extent of an axis that a lowering turns into a constant. That must not be an upper bound.
+inline int64_t fixed_extent(NodeWriter& node, const Tensor& x, int axis) {
+  require(node.graph().bound_of(x).axis != axis, "the data decide the size of \"", x.name(),
+          "\" on axis ", axis, ", which it must know");
+  return x.dim(axis);
+}
+
 // Returns sum(|x|^p)^(1/p), where `sum` adds the node that does the summing.
 template <class Sum>
 Tensor lp_norm(NodeWriter& node, Sum sum) {

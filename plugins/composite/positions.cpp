@@ -44,8 +44,9 @@ struct Hardmax : Lowering<Hardmax> {
     Tensor x = node.input(0);
     int axis = x.axis(node.attribute("axis", node.opset() < 13 ? 1 : -1));
     if (node.opset() < 13) x = node.add("Flatten", {x}, {{"axis", std::exchange(axis, 1)}});
-    const Tensor is_best = node.add("Equal", {node.add("ArgMax", {x}, {{"axis", axis}}),
-                                              node.positions(x.dim(axis), axis, x.rank())});
+    const Tensor is_best =
+        node.add("Equal", {node.add("ArgMax", {x}, {{"axis", axis}}),
+                           node.positions(fixed_extent(node, x, axis), axis, x.rank())});
     return node.reshape(node.cast(is_best, x.dtype()), node.input(0).shape());
   }
 };
@@ -57,8 +58,8 @@ struct EyeLike : Lowering<EyeLike> {
   static Tensor lower(NodeWriter& node) {
     const Tensor x = node.input(0);
     require(x.rank() == 2, "the input must be a matrix, but it is ", x.shape());
-    const Tensor diagonal =
-        node.add("Sub", {node.positions(x.dim(1), 1, 2), node.positions(x.dim(0), 0, 2)});
+    const Tensor diagonal = node.add("Sub", {node.positions(fixed_extent(node, x, 1), 1, 2),
+                                             node.positions(fixed_extent(node, x, 0), 0, 2)});
     return node.cast(node.add("Equal", {diagonal, node.ints({node.attribute<int64_t>("k", 0)})}),
                      DType{node.attribute("dtype", static_cast<int>(x.dtype()))});
   }
@@ -107,7 +108,7 @@ struct SplitPart : Lowering<SplitPart> {
   static Tensor lower(NodeWriter& node) {
     const Tensor x = node.input(0), split = node.optional_input(1);
     const int axis = x.axis(node.attribute<int64_t>("axis", 0));
-    const int64_t extent = x.dim(axis);
+    const int64_t extent = fixed_extent(node, x, axis);
     const IndexList sizes = split ? constant_indices(split) : IndexList{1};
     const bool is_even = !split || split.rank() == 0;
     for (const int64_t size : sizes) {

@@ -54,6 +54,18 @@ TAILS = {
         p = NonZero(narrow)
         q = Compress<axis = 0>(boxes, narrow)
         r = Shape<end = 1>(q)""",
+    "the difference of two counts": """others = Shape(best)
+        difference = Sub(count, others)
+        pair = Concat<axis = 0>(difference, five)
+        p = Gather(pair, zero)
+        q = ConstantOfShape(difference)
+        r, places = TopK(s, difference)""",
+    "indices that are valid only where selected": """inverse = Reciprocal(scores)
+        places = Cast<to = 7>(inverse)
+        column = Unsqueeze(places, at1)
+        p = Gather(b, places)
+        q = GatherElements(s, places)
+        r = GatherND(b, column)""",
     "guarded suppression, as in torchvision": """size = Size(boxes)
         is_empty = Equal(size, zero)
         p = If(is_empty) <
@@ -120,6 +132,9 @@ def test_operands_of_different_sizes_fail_the_run(tmp_path):
     "nodes",
     [
         "p = Softmax(scores)",
+        "p = Hardmax(scores)",
+        "p = EyeLike(boxes)",
+        "parts = SplitToSequence(boxes) p = SequenceLength(parts)",
         "column = Unsqueeze(scores, at1) p = Add(column, best)",
         "across = Transpose(boxes) p = Reshape(across, last)",
     ],

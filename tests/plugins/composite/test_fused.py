@@ -110,6 +110,15 @@ def test_attention(tmp_path):
     assert_like_onnxruntime(net, outputs, feeds, tmp_path)
 
 
+def test_causal_attention_to_other_positions_is_refused(tmp_path):
+    """ONNX Runtime lets the last query see every key there, and ONNX's Attention does not."""
+    net = Net()
+    x, memory = net.input("x", [1, 1, 8]), net.input("memory", [1, 7, 8])
+    y = fused(net, "MultiHeadAttention", x, memory, memory, num_heads=2, unidirectional=1)
+    said = refusal("compile", net.save(tmp_path / "net.onnx", y), "-o", tmp_path / "net.lam")
+    assert "a new key for each query" in said
+
+
 @pytest.mark.parametrize("has_zero_points", [False, True])
 def test_weights_of_four_bits_in_blocks(tmp_path, has_zero_points):
     net = Net()
