@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <set>
 
 #include "core/interpreter/interpreter.hpp"
 #include "core/quantizer/quant_params.hpp"
@@ -118,6 +119,7 @@ class Collector {
            culprits.count == 1 ? "" : fmt::format(" and {} more", culprits.count - 1),
            culprits.count < count ? "" : ", that is, in all: ranges will not suit real data");
     }
+    forget_filled_padding();
     // The graph's first such tensor is named, since the others mostly inherit its fault.
     if (!not_finite_.empty()) {
       const auto& [id, culprits] = *not_finite_.begin();
@@ -133,6 +135,22 @@ class Collector {
   struct Extremes {
     Largest below, above;
   };
+
+  // The padding of a bounded tensor is filled with infinities before it is ranked. That is no fault
+  // of the model, and neither is what follows from it.
+  void forget_filled_padding() {
+    std::set<TensorId> harmless;
+    for (const Node& node : graph_.nodes) {
+      const std::vector<TensorId> reads = node.reads();
+      if (node.find_attribute(LAMINA_READS_PADDING) == nullptr &&
+          std::ranges::none_of(reads, [&](TensorId id) { return harmless.contains(id); })) {
+        continue;
+      }
+      for (const TensorId id : node.outputs) {
+        if (not_finite_.erase(id) > 0) harmless.insert(id);
+      }
+    }
+  }
 
   template <class... Args>
   void warn(fmt::format_string<const Args&...> message_format, const Args&... args) {

@@ -23,7 +23,9 @@ struct Side {
   Side(Runner& its_runner, const std::vector<Source>& inputs, const Feedback& feedback)
       : runner(its_runner),
         graph(its_runner.graph()),
-        samples(input_specs(graph), inputs, feedback) {}
+        samples(input_specs(graph), inputs, feedback) {
+    samples.warn_of_assumed_sequence(graph);
+  }
 
   void run(int64_t sample) {
     runner.run(samples, sample, false, &trace);

@@ -121,6 +121,16 @@ def test_the_end_and_the_mean_are_those_of_the_real_entries(tmp_path):
         np.testing.assert_allclose(got, wanted, rtol=1e-5, strict=True)
 
 
+@pytest.mark.parametrize("curve, is_warned", [("Neg", False), ("Log", True)])
+def test_calibration_warns_only_of_the_model_s_own_infinities(tmp_path, curve, is_warned):
+    tail = f"k = Min(count, five) p, q = TopK(scores, k) r = {curve}(s)"
+    feeds = list(frames())  # One has scores of zero.
+    joined = {name: np.stack([each[name] for each in feeds]) for name in "bs"}
+    calib = tensor_flags("--calib", joined, tmp_path)
+    said = lamina("compile", save(tmp_path, tail), *calib, "-o", tmp_path / "net.lam").stderr
+    assert ("infinity" in said, 'tensor "r" holds' in said) == (is_warned, is_warned)
+
+
 def test_operands_of_different_sizes_fail_the_run(tmp_path):
     model = save(tmp_path, "p = Add(scores, best) q = Neg(s) r = Neg(b)")
     artifact = compile_model(model, tmp_path / "net.lam")
