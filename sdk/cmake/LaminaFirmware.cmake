@@ -176,8 +176,9 @@ function(_lamina_link_firmware output)
   add_custom_command(OUTPUT ${output} DEPENDS ${ARGN} ${objects} ${archives} COMMAND_EXPAND_LISTS VERBATIM
     COMMENT "Linking Lamina's firmware"
     # lld optimizes across files only when it links a program. That program is not needed, but the
-    # object that the optimizer made for it is.
-    COMMAND ${link} -flto -O2 -Wl,-mllvm,-enable-merge-functions,-mllvm,-machine-outliner-reruns=2 ${objects} ${archives} -lstdc++ -o ${output}.elf
+    # object that the optimizer made for it is. The outliner must not be run twice
+    # (-machine-outliner-reruns): clang 22 then makes helpers that lose their return address.
+    COMMAND ${link} -flto -O2 -Wl,-mllvm,-enable-merge-functions ${objects} ${archives} -lstdc++ -o ${output}.elf
             -Wl,--entry=lamina_run,--unresolved-symbols=ignore-all,--lto-obj-path=${output}.lto
     COMMAND ${link} -r ${output}.lto ${archives} -lstdc++ -o ${output}
             -Wl,--force-group-allocation,--gc-sections

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from image import TOOLCHAINS as BOARDS
 
+from support import detectors
 from support.command import BUILD, SOURCE, compile_model, lamina_json, run_model, shared
 from support.installation import run
 from support.onnx_builder import Net
@@ -185,6 +186,18 @@ def test_a_state_passes_from_run_to_run(tmp_path):
     _, outputs = firmware(artifact, same)
     assert_same_bits(outputs, run_model(artifact, same))
     assert not np.array_equal(outputs[0][0], outputs[0][1])
+
+
+def test_a_cameras_detector_finds_the_hosts_boxes(tmp_path):
+    detectors.yolox(tmp_path / "net.onnx")
+    frames = np.random.default_rng(0).integers(0, 256, (1, 288, 256), "u1")
+    flags = ["--target", "mps3-an547", "--detector", "yolox", "--mean", 127.5, "--scale", "1/64"]
+    flags += ["--input-format", "nv12", "--frame-size", "256x192", "--effort", "fast"]
+    artifact = compile_model(tmp_path / "net.onnx", tmp_path / "net.lam", *flags, calib=frames)
+    _, [rows] = firmware(artifact, frames)
+    # The command maps the boxes to the frame, which is twice the network's size.
+    rows[:, :4] = np.clip(2 * rows[:, :4], 0, [256, 192, 256, 192])
+    assert_same_bits([rows], run_model(artifact, frames))
 
 
 def test_an_artifact_for_another_target_is_refused(tutorial, tmp_path):
