@@ -4,7 +4,7 @@
 #include "head_values.hpp"
 #include "lamina/kernels/suppression.hpp"
 
-namespace lamina {
+namespace lamina::detection {
 
 // One axis of an anchor, in pixels. `step` is the distance between the cells of its grid.
 struct AnchorAxis {
@@ -88,4 +88,4 @@ class BoxCoding {
   std::vector<float> divisors_;
 };
 
-}  // namespace lamina
+}  // namespace lamina::detection

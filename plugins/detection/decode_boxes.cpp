@@ -6,7 +6,7 @@
 #include "box_coding.hpp"
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::detection {
 namespace {
 
 // Each level of the detector gives three inputs: the two lists of TopScores, and its boxes as
@@ -173,4 +173,4 @@ class DecodeBoxes {
 
 LAMINA_REGISTER(DecodeBoxes)
 
-}  // namespace lamina
+}  // namespace lamina::detection

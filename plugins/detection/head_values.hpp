@@ -10,7 +10,7 @@
 #include "lamina/elementary.hpp"
 #include "lamina/plugin.hpp"
 
-namespace lamina {
+namespace lamina::detection {
 
 // Calls visit(T{}) with the type of a head's elements.
 template <class Visit>
@@ -65,4 +65,4 @@ inline int named_choice(const Node& node, const char* attribute,
   return static_cast<int>(found - names.begin());
 }
 
-}  // namespace lamina
+}  // namespace lamina::detection

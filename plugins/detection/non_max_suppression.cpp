@@ -1,7 +1,7 @@
 #include "lamina/kernels/suppression.hpp"
 #include "lamina/plugin.hpp"
 
-namespace lamina {
+namespace lamina::detection {
 namespace {
 
 // The first pass selects boxes for each batch and class, and the second lists them without gaps.
@@ -108,4 +108,4 @@ class NonMaxSuppression {
 
 LAMINA_REGISTER(NonMaxSuppression)
 
-}  // namespace lamina
+}  // namespace lamina::detection

@@ -3,7 +3,7 @@
 #include "lamina/kernels/suppression.hpp"
 #include "lamina/plugin.hpp"
 
-namespace lamina {
+namespace lamina::detection {
 namespace {
 
 // The end of an SSD from TensorFlow's object detection API: decodes boxes against their anchors and
@@ -149,4 +149,4 @@ class DetectionPostProcess {
 
 LAMINA_REGISTER(LAMINA_EXACT_IN_F32(DetectionPostProcess))
 
-}  // namespace lamina
+}  // namespace lamina::detection

@@ -7,7 +7,7 @@
 #include "lamina/kernels/suppression.hpp"
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::detection {
 namespace {
 
 // The best candidates so far, as a heap whose root is the worst. The size is kept in the same
@@ -235,4 +235,4 @@ class TopScores {
 
 LAMINA_REGISTER(TopScores)
 
-}  // namespace lamina
+}  // namespace lamina::detection

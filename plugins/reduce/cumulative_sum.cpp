@@ -4,7 +4,7 @@
 #include "lamina/plugin.hpp"
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::reduce {
 namespace {
 
 // The summed axis is sequential: each slice passes its totals on to the next. In reverse, the
@@ -94,4 +94,4 @@ class CumSum {
 
 LAMINA_REGISTER(CumSum)
 
-}  // namespace lamina
+}  // namespace lamina::reduce

@@ -5,7 +5,7 @@
 
 #include "lamina/arithmetic.hpp"
 
-namespace lamina {
+namespace lamina::reduce {
 namespace {
 
 // Sums of integers are unsigned, so that they may wrap.
@@ -152,4 +152,4 @@ Folder folder_for(Fold fold, const Node& node) {
   });
 }
 
-}  // namespace lamina
+}  // namespace lamina::reduce

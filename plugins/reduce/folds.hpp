@@ -4,7 +4,7 @@
 
 #include "lamina/node.hpp"
 
-namespace lamina {
+namespace lamina::reduce {
 
 enum class Fold { sum, mean, l1, l2, sum_square, product, max, min };
 
@@ -23,4 +23,4 @@ struct Folder {
 
 Folder folder_for(Fold fold, const Node& node);
 
-}  // namespace lamina
+}  // namespace lamina::reduce

@@ -3,7 +3,7 @@
 #include "lamina/index_lists.hpp"
 #include "lamina/plugin.hpp"
 
-namespace lamina {
+namespace lamina::reduce {
 
 // Which axes of an input a layer reduces. The iteration space is the input.
 struct ReducedAxes {
@@ -70,4 +70,4 @@ struct ReducedAxes {
   bool keeps;
 };
 
-}  // namespace lamina
+}  // namespace lamina::reduce

@@ -6,7 +6,7 @@
 #include "geometry.hpp"
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::reduce {
 namespace {
 
 struct Ranked {
@@ -231,4 +231,4 @@ class TopK {
 
 LAMINA_REGISTER(ArgExtreme<true>, ArgExtreme<false>, TopK)
 
-}  // namespace lamina
+}  // namespace lamina::reduce

@@ -5,7 +5,7 @@
 #include "lamina/exact.hpp"
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::reduce {
 namespace {
 
 ReducedAxes axes_of(const Node& node) {
@@ -157,4 +157,4 @@ LAMINA_REGISTER(LAMINA_EXACT_IN_F32(QuantizableReduce<Fold::sum>),
                 LAMINA_EXACT_IN_F32(Reduce<Fold::product>), ToGlobalPool<Fold::mean>,
                 ToGlobalPool<Fold::max>)
 
-}  // namespace lamina
+}  // namespace lamina::reduce

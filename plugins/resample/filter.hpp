@@ -5,7 +5,7 @@
 
 #include "lamina/node.hpp"
 
-namespace lamina {
+namespace lamina::resample {
 
 // Reads a text attribute, and returns the enumerator whose value is that text's index in `names`.
 template <class Enum>
@@ -33,4 +33,4 @@ T cubic_weight(T distance, T a) {
   return distance < 2 ? ((distance - 5) * distance + 8) * distance * a - 4 * a : 0;
 }
 
-}  // namespace lamina
+}  // namespace lamina::resample

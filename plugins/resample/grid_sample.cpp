@@ -4,7 +4,7 @@
 #include "filter.hpp"
 #include "pixel_sampler.hpp"
 
-namespace lamina {
+namespace lamina::resample {
 namespace {
 
 class GridSample {
@@ -129,4 +129,4 @@ class GridSample {
 
 LAMINA_REGISTER(GridSample)
 
-}  // namespace lamina
+}  // namespace lamina::resample

@@ -8,7 +8,7 @@
 
 #include "lamina/plugin.hpp"
 
-namespace lamina {
+namespace lamina::resample {
 
 // The pixels that a sample blends along one spatial axis. All lie inside the image.
 struct AxisTaps {
@@ -129,4 +129,4 @@ class PixelSampler {
   float zero_ = 0;
 };
 
-}  // namespace lamina
+}  // namespace lamina::resample

@@ -5,7 +5,7 @@
 #include "lamina/index_lists.hpp"
 #include "pixel_sampler.hpp"
 
-namespace lamina {
+namespace lamina::resample {
 namespace {
 
 // The samples of one bin along one axis.
@@ -141,4 +141,4 @@ class RoiAlign {
 
 LAMINA_REGISTER(RoiAlign)
 
-}  // namespace lamina
+}  // namespace lamina::resample

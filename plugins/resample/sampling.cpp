@@ -4,7 +4,7 @@
 
 #include "lamina/index_lists.hpp"
 
-namespace lamina {
+namespace lamina::resample {
 namespace {
 
 // A float holds every integer up to this one.
@@ -227,4 +227,4 @@ int64_t AxisSampling::max_reach(int64_t count) const {
   return span < static_cast<double>(input) ? static_cast<int64_t>(span) : input;
 }
 
-}  // namespace lamina
+}  // namespace lamina::resample

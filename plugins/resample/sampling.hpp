@@ -7,7 +7,7 @@
 #include "filter.hpp"
 #include "lamina/hooks/dataflow.hpp"
 
-namespace lamina {
+namespace lamina::resample {
 
 // How nearest-neighbour resizing rounds a coordinate. The last two modes are LiteRT's, which rounds
 // the scale before it multiplies. Where a coordinate is a whole number, it may therefore take the
@@ -80,4 +80,4 @@ struct Sampling {
   float extrapolation = 0;
 };
 
-}  // namespace lamina
+}  // namespace lamina::resample

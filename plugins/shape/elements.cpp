@@ -4,7 +4,7 @@
 
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 template <size_t width>
@@ -76,4 +76,4 @@ void fill(const Elements& to, const void* value) {
 
 void fill_real(const Elements& to, float value) { fill(to, stored_value(to, value).data()); }
 
-}  // namespace lamina
+}  // namespace lamina::shape

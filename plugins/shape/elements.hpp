@@ -4,7 +4,7 @@
 #include "lamina/plugin.hpp"
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 
 // A view of any element type.
 using Elements = lamina_view;
@@ -43,4 +43,4 @@ struct Mover {
   void run_int16(const Tile& tile) const { run(tile); }
 };
 
-}  // namespace lamina
+}  // namespace lamina::shape

@@ -4,7 +4,7 @@
 #include "indices.hpp"
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 // What the three gathers share. The iteration space is the output.
@@ -200,4 +200,4 @@ class GatherND : public Gatherer<GatherND> {
 
 LAMINA_REGISTER(Gather, GatherElements, GatherND)
 
-}  // namespace lamina
+}  // namespace lamina::shape

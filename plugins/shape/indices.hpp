@@ -4,7 +4,7 @@
 #include "elements.hpp"
 #include "lamina/index_lists.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 
 // An operand of up to this size along its indexed axes is transferred with each tile. A larger one
 // stays in external memory, and the kernel fetches the parts that the indices name.
@@ -52,4 +52,4 @@ inline Dims joined(Dims head, const Dims& tail) {
   return head;
 }
 
-}  // namespace lamina
+}  // namespace lamina::shape

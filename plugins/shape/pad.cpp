@@ -4,7 +4,7 @@
 #include "elements.hpp"
 #include "lamina/index_lists.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 enum class Border { constant, edge, reflect, wrap };
@@ -258,4 +258,4 @@ class Trilu : public Mover<Trilu> {
 
 LAMINA_REGISTER(Pad, MakePadValueAnInput, FoldPadIntoConv, Trilu)
 
-}  // namespace lamina
+}  // namespace lamina::shape

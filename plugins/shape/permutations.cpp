@@ -1,7 +1,7 @@
 // The views that reorder or repeat the elements.
 #include "rearrangement.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 struct Transpose : Rearrangement {
@@ -108,4 +108,4 @@ struct Repeat : Rearrangement {
 
 LAMINA_REGISTER(Transpose, DepthToSpace, SpaceToDepth, Expand, Repeat)
 
-}  // namespace lamina
+}  // namespace lamina::shape

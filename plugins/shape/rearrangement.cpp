@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 // Evenly spaced elements, given either by their row-major positions or by their offsets in memory.
@@ -111,4 +111,4 @@ void Rearrangement::move(const Tile& tile) const {
   });
 }
 
-}  // namespace lamina
+}  // namespace lamina::shape

@@ -5,7 +5,7 @@
 #include "elements.hpp"
 #include "lamina/index_lists.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 
 // The base of the layers that are views, which only rearrange their input. Each constructor gives
 // the shape and the strided index map of every output. The scheduler turns those maps into aliases
@@ -41,4 +41,4 @@ class Rearrangement : public Mover<Rearrangement> {
   std::vector<Output> outputs_;
 };
 
-}  // namespace lamina
+}  // namespace lamina::shape

@@ -1,7 +1,7 @@
 // The views that keep the order of the elements.
 #include "rearrangement.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 struct Identity : Rearrangement {
@@ -141,4 +141,4 @@ struct DetachDropoutMask {
 
 LAMINA_REGISTER(Identity, Reshape, Flatten, Squeeze, Unsqueeze, Dropout, DetachDropoutMask)
 
-}  // namespace lamina
+}  // namespace lamina::shape

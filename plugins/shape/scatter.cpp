@@ -5,7 +5,7 @@
 #include "indices.hpp"
 #include "lamina/untyped.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 using Combine = void (*)(void* into, const void* update);
@@ -183,4 +183,4 @@ class ScatterND : public Scatterer<ScatterND> {
 
 LAMINA_REGISTER(ScatterElements, Scatter, ScatterND)
 
-}  // namespace lamina
+}  // namespace lamina::shape

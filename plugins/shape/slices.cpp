@@ -3,7 +3,7 @@
 
 #include "rearrangement.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 struct Slice : Rearrangement {
@@ -164,4 +164,4 @@ struct StridedView : Rearrangement {
 
 LAMINA_REGISTER(StridedView, Slice, Split, Concat)
 
-}  // namespace lamina
+}  // namespace lamina::shape

@@ -5,7 +5,7 @@
 #include "elements.hpp"
 #include "lamina/index_lists.hpp"
 
-namespace lamina {
+namespace lamina::shape {
 namespace {
 
 class Source {
@@ -185,4 +185,4 @@ class Progression : public Source {
 
 LAMINA_REGISTER(Constant, ConstantOfShape, Shape, Size, Progression)
 
-}  // namespace lamina
+}  // namespace lamina::shape

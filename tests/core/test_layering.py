@@ -63,3 +63,17 @@ def test_a_plugin_includes_only_its_own_folder_and_the_sdk():
             if family not in found.parents and SOURCE / "sdk" not in found.parents:
                 strays.append(f"{source.relative_to(SOURCE)} includes {name}")
     assert strays == []
+
+
+def test_a_plugin_keeps_its_names_in_a_namespace_of_its_own():
+    """Static plugins share a program with each other and with the SDK's inline functions. The
+    linker would take one of two that have the same name, without a word."""
+    strays = []
+    for source in sources(SOURCE / "plugins"):
+        own = "lamina::" + source.relative_to(SOURCE / "plugins").parts[0]
+        text = re.sub(r"(?ms)^namespace \{$.*?^\}  // namespace$", "", source.read_text())
+        for name, body in re.findall(r"(?ms)^namespace (\S+) \{$(.*?)^\}  // namespace \1$", text):
+            only_registers = not re.sub(r"LAMINA_\w+\([^)]*\)", "", body).strip()
+            if not f"{name}::".startswith(f"{own}::") and not only_registers:
+                strays.append(str(source.relative_to(SOURCE)))
+    assert strays == []
