@@ -230,7 +230,7 @@ void advise_on_speed(const Report& report, std::vector<Advice>& advice) {
   const bool is_float = slowest.node >= 0 && report.layers[slowest.node].facts.precision == "f32";
   const char* cause =
       slowest.on_application_core
-          ? "It runs on the application core: a dataflow hook would let it be tiled."
+          ? "It runs on the application core: the target's `runs` leaves it out, or no tile fits."
       : slowest.is_transfer_bound() ? "It waits for transfers, not for arithmetic."
       : is_float                    ? "It runs in f32: quantize it if its plugin can."
                                     : "It is limited by arithmetic.";

@@ -140,6 +140,16 @@ def test_the_first_advice_is_a_config_that_mends_the_model(files, tmp_path):
     assert diff(files, mended)["outputs"][0]["snr_db"] > 25
 
 
+def test_a_layer_that_the_target_does_not_run_is_not_blamed_on_its_hooks(files, tmp_path):
+    (tmp_path / "npu.yaml").write_text(
+        lamina("target", "show", "tda4vm").stdout + "runs: {layers: [Convert, MaxPool]}\n"
+    )
+    flags = ["--target", tmp_path / "npu.yaml"]
+    artifact = compile_model(files / "net.onnx", tmp_path / "net.lam", *flags)
+    advice = lamina_json("report", artifact, "-o", tmp_path / "page.html")["advice"][-1]
+    assert "the target's `runs` leaves it out" in advice["text"]
+
+
 def test_the_advice_finds_a_layer_whose_small_error_the_network_magnifies(tmp_path):
     net = Net()
     # The second layer wants only the channel that 8 bits leave hardly a step.
