@@ -21,14 +21,15 @@ void check_role(const lamina_input_role& role, const Tensor& input) {
   if (role.role == LAMINA_ROLE_ACTIVATION || role.role == LAMINA_ROLE_WEIGHT) {
     check(is_axis(role.channel_axis), "input {} {} has no channel axis {}", role.input, input.shape,
           role.channel_axis);
+    check(role.wide_bits == 0 || (role.wide_bits >= 8 && role.wide_bits <= 16),
+          "{} has 8 to 16 bits, not {}",
+          role.role == LAMINA_ROLE_WEIGHT ? "a weight" : "an activation", role.wide_bits);
   }
   if (role.role != LAMINA_ROLE_WEIGHT) return;
   check(role.groups == 0 ||
             (role.groups > 0 && role.input_channel_axis >= 0 && is_axis(role.input_channel_axis)),
         "input {} {} has no input channel axis {} in {} groups", role.input, input.shape,
         role.input_channel_axis, role.groups);
-  check(role.wide_bits == 0 || (role.wide_bits >= 8 && role.wide_bits <= 16),
-        "a weight has 8 to 16 bits, not {}", role.wide_bits);
 }
 
 // Returns the role of a weight with its partner spelt out and checked.

@@ -16,7 +16,7 @@ class ChannelAffine {
 
   explicit ChannelAffine(const Node& node)
       : node_(node),
-        x_(require_dtype(node.input(0), DType::f32)),
+        x_(activation_input(node)),
         gains_(require_dtype(node.input(1), DType::f32)),
         offsets_(require_dtype(node.input(2), DType::f32)) {
     require(gains_.is_constant() && offsets_.is_constant() && gains_.shape() == offsets_.shape(),
@@ -31,15 +31,28 @@ class ChannelAffine {
     }
   }
 
-  void shape(Shapes& outputs) const { outputs.set(0, DType::f32, x_.shape()); }
+  void shape(Shapes& outputs) const {
+    outputs.set(0, (node_.is_quantized() ? node_.output() : x_).dtype(), x_.shape());
+  }
+  void quantization(Roles& roles) const { roles.activation(0).calibrated(0, true); }
   void dataflow(Dataflow& flow) const { flow.elementwise(node_); }
   void traits(Traits& traits) const {
-    traits.in_place().affine(gains_.values<float>(), offsets_.values<float>(), axis_);
+    traits.in_place();
+    if (!node_.is_quantized())
+      traits.affine(gains_.values<float>(), offsets_.values<float>(), axis_);
   }
   void run(const Tile& tile) const {
     for_each_plane(micro_kernels_for(tile).affine, output_of(tile), input_of(tile),
                    broadcast_input(tile, 1), broadcast_input(tile, 2));
   }
+  void run_int8(const Tile& tile) const {
+    const Rescaling from{static_cast<float>(x_.zero_point()), x_.scale(), Limits::of(node_)};
+    const auto kernel = micro_kernels_for(tile).quantized_affine;
+    for_each_plane([&](auto... planes) { kernel(from, 1 / node_.output().scale(), planes...); },
+                   output_of(tile), input_of(tile), broadcast_input(tile, 1),
+                   broadcast_input(tile, 2));
+  }
+  void run_int16(const Tile& tile) const { run_int8(tile); }
 
  private:
   Node node_;

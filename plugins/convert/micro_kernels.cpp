@@ -78,12 +78,27 @@ void affine(Area area, Plane y, Plane x, Plane gains, Plane offsets) {
       x, gains, offsets);
 }
 
+void quantized_affine(const Rescaling& how, float to_steps, Area area, Plane y, Plane x,
+                      Plane gains, Plane offsets) {
+  const auto formula = [zero = how.zero_point, step = how.factor, to_steps](Floats q, Floats gain,
+                                                                            Floats offset) {
+    return ((q - zero) * step * gain + offset) * to_steps;
+  };
+  visit_activation(y.dtype, [&]<class Y>(Y) {
+    visit_activation(x.dtype, [&]<class X>(X) {
+      if constexpr (std::is_integral_v<X> && std::is_integral_v<Y>)
+        map<Y, X, float, float>(area, how.limits, formula, y, x, gains, offsets);
+    });
+  });
+}
+
 constexpr MicroKernels compiled{rescale,
                                 look_up_bytes,
                                 look_up_any,
                                 interpolate_any<LAMINA_WIDE_TABLE_STEP>,
                                 interpolate_any<LAMINA_SHORT_TABLE_STEP>,
-                                affine};
+                                affine,
+                                quantized_affine};
 
 }  // namespace
 }  // namespace lamina::convert::HWY_NAMESPACE

@@ -38,6 +38,10 @@ struct MicroKernels {
   void (*interpolate)(Area area, Plane y, Plane x, Plane tables);
   void (*interpolate_short)(Area area, Plane y, Plane x, Plane tables);
   void (*affine)(Area area, Plane y, Plane x, Plane gains, Plane offsets);
+  // The same between uint8 and int16 in any pairing. `how` gives real values, and `to_steps` those
+  // of y.
+  void (*quantized_affine)(const Rescaling& how, float to_steps, Area area, Plane y, Plane x,
+                           Plane gains, Plane offsets);
 };
 
 const MicroKernels& micro_kernels_for(const Tile& tile);

@@ -5,7 +5,7 @@
 namespace lamina::matmul {
 namespace {
 
-// Gemm and MatMul differ only in their attributes.
+// Gemm, MatMul and ScaledMatMul differ only in their attributes.
 template <class Operator>
 class GemmLayer : public Operator {
  public:
@@ -36,11 +36,11 @@ class GemmLayer : public Operator {
            .wide_bits = fast_wide_bits,
            .bundle_mask =
                is_one_matrix && fills_bundles(rows, problem_.depth) ? fast_bundle_mask : 0});
-      // Logits that are a step apart in 8 bits would tie.
-      roles.calibrated(0, true);
     } else {
-      roles.activation(right.input);
+      roles.activation(right.input, no_axis, fast_wide_bits);
     }
+    // Logits that are a step apart in 8 bits would tie.
+    roles.calibrated(0, true);
     if (!problem_.takes_bias()) {
       roles.activation(2);
       return;
@@ -154,8 +154,20 @@ struct MatMul {
   static GemmProblem::Options options(const Node& /*node*/) { return {}; }
 };
 
+// MatMul times `alpha`. The rewrites in scaling.cpp make it.
+struct ScaledMatMul {
+  static constexpr Id id{"lamina", "ScaledMatMul"};
+  static constexpr const char* examples[] = {"f32[2,3,7,10], f32[2,3,10,19]; alpha=0.125",
+                                             "f32[9], f32[2,9,4]; alpha=-3.0"};
+
+  static GemmProblem::Options options(const Node& node) {
+    require(!node.has_input(2), "it takes no bias");
+    return {.alpha = node.attribute("alpha", 1.0F)};
+  }
+};
+
 }  // namespace
 
-LAMINA_REGISTER(GemmLayer<Gemm>, GemmLayer<MatMul>)
+LAMINA_REGISTER(GemmLayer<Gemm>, GemmLayer<MatMul>, GemmLayer<ScaledMatMul>)
 
 }  // namespace lamina::matmul

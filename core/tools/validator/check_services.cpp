@@ -46,6 +46,13 @@ void expect_values(const Specimen& specimen, const Result& result,
   }
 }
 
+// Turns real values into the integers that they would be stored as, but for the rounding.
+void to_steps(std::vector<double>& values, DType dtype, const Quantization& scale) {
+  const lamina_grid grid = grid_of(dtype, scale);
+  for (double& value : values)
+    value = std::fmin(std::fmax(value / scale.scale() + scale.zero_point(), grid.low), grid.high);
+}
+
 void check_convert(Specimen specimen, Random& random, const TrialBudget& budget) {
   const Dims shape = specimen.input(0).shape;
   const Result copied = check_giving(specimen, specimen.input(0).dtype, {}, budget);
@@ -61,11 +68,7 @@ void check_convert(Specimen specimen, Random& random, const TrialBudget& budget)
           check_giving(specimen, types[j], scale, {random.next(), budget.reduced().trials});
       std::vector<double> expected =
           real_values(specimen.input(0), specimen.graph[specimen.node.inputs[0]].quantization);
-      if (scale) {
-        for (double& value : expected) value = value / scale.scale() + scale.zero_point();
-        const lamina_grid grid = grid_of(types[j], scale);
-        for (double& value : expected) value = std::fmin(std::fmax(value, grid.low), grid.high);
-      }
+      if (scale) to_steps(expected, types[j], scale);
       expect_values(specimen, result, expected, scale ? 0.51 : 1e-6);
     }
   }
@@ -100,13 +103,15 @@ void check_lookup(Specimen specimen, Random& random, const TrialBudget& budget) 
   expect_values(specimen, result, expected, 0);
 }
 
-void check_affine(Specimen specimen, const TrialBudget& budget) {
+void check_affine(Specimen specimen, DType to, Random& random, const TrialBudget& budget) {
   const Dims shape = specimen.input(0).shape, channels = specimen.input(1).shape;
-  const Result result = check_giving(specimen, DType::f32, {}, budget);
+  const Quantization scale = scale_for(to, random);
+  const Result result = check_giving(specimen, to, scale, budget);
   const Dims strides = dense_strides(specimen.input(1).shape);
   const std::span<const float> gains = specimen.input(1).values<float>(),
                                offsets = specimen.input(2).values<float>();
-  std::vector<double> expected = specimen.input(0).to_vector<double>();
+  std::vector<double> expected =
+      real_values(specimen.input(0), specimen.graph[specimen.node.inputs[0]].quantization);
   auto x = expected.begin();
   for_each_index(shape, [&](const Dims& at) {
     int64_t c = 0;
@@ -115,7 +120,20 @@ void check_affine(Specimen specimen, const TrialBudget& budget) {
     *x = static_cast<float>(*x) * gains[c] + offsets[c];
     ++x;
   });
-  expect_values(specimen, result, expected, 0);
+  if (scale) to_steps(expected, to, scale);
+  expect_values(specimen, result, expected, scale ? 0.53 : 0);
+}
+
+void check_affine(Specimen specimen, Random& random, const TrialBudget& budget) {
+  check_affine(specimen, DType::f32, random, budget);
+  const Layer layer = specimen.layer();
+  if (!layer.takes(Precision::int8) || !layer.takes(Precision::int16)) return;
+  for (const DType from : {DType::u8, DType::i16}) {
+    give_input(specimen, 0, from, specimen.input(0).shape, random);
+    specimen.node.precision = from == DType::u8 ? Precision::int8 : Precision::int16;
+    for (const DType to : {DType::u8, DType::i16})
+      check_affine(specimen, to, random, budget.reduced());
+  }
 }
 
 }  // namespace
@@ -127,7 +145,7 @@ void check_service(const Specimen& specimen, lamina_service service, const Trial
                                                            : 1;
   check(specimen.node.reads().size() == inputs && specimen.node.inputs.size() == inputs,
         "an example of this service must have {} inputs", inputs);
-  if (service == LAMINA_SERVICE_AFFINE) return check_affine(specimen, budget);
+  if (service == LAMINA_SERVICE_AFFINE) return check_affine(specimen, random, budget);
   (service == LAMINA_SERVICE_LOOKUP ? check_lookup : check_convert)(specimen, random, budget);
 }
 

@@ -288,12 +288,14 @@ def test_16_bits_round_to_the_models_own_integers(tmp_path, depth):
     np.testing.assert_array_equal(actual, run_as_written(path, x)[0])
 
 
-def test_products_without_an_8_bit_kernel_for_wide_results_run_in_16_bits(tmp_path):
+def test_only_a_product_without_an_8_bit_kernel_for_wide_results_runs_in_16_bits(tmp_path):
     net = Net()
     x = pair(net, net.input("x", [1, 8, 12, 12]), 0.03, np.int8(0))
     scores = net.add("MatMul", x, net.add("Transpose", x, perm=[0, 1, 3, 2]))
     larger = net.add("ConvTranspose", x, net.random(8, 4, 2, 2), strides=[2, 2])
-    assert_in_integers(net, [scores, larger], net.random(1, 8, 12, 12), tmp_path, 40, ["int16"])
+    x = net.random(1, 8, 12, 12)
+    layers = assert_in_integers(net, [scores, larger], x, tmp_path, 40, ["int8", "int16"])
+    assert [each["precision"] for each in layers if each["op"] == "MatMul"] == ["int8"]
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

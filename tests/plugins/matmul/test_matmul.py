@@ -5,6 +5,8 @@ from support.command import compile_model, lamina_json, run_model
 from support.onnx_builder import Net
 from support.peer_check import assert_agrees
 
+FOUR = np.array(4, np.float32)
+
 
 @pytest.mark.parametrize("c", [(), (6,), (1, 6), (5, 1), (5, 6)])
 @pytest.mark.parametrize("alpha, beta", [(1.0, 1.0), (0.5, -2.0)])
@@ -33,6 +35,47 @@ def test_attention_and_weights_on_the_left(tmp_path):
     assert_agrees(
         net.save(tmp_path / "net.onnx", y), {"x": net.random(2, 3, 17, 24)}, "f32", "int8", "int16"
     )
+
+
+def scaled_operands(net, queries, keys):
+    return net.add("MatMul", net.add("Mul", np.float32(0.3), queries), net.add("Div", keys, FOUR))
+
+
+def scaled_everywhere(net, queries, keys):
+    return net.add("Mul", net.add("Div", scaled_operands(net, queries, keys), FOUR), -FOUR / 3)
+
+
+def reciprocal(net, queries, keys):
+    return net.add("Div", FOUR, net.add("MatMul", queries, keys))
+
+
+def shared_product(net, queries, keys):
+    product = net.add("MatMul", queries, keys)
+    return net.add("Add", net.add("Mul", product, FOUR), product)
+
+
+def more_axes(net, queries, keys):
+    return net.add("Mul", net.add("MatMul", queries, keys), FOUR.reshape(1, 1, 1, 1))
+
+
+@pytest.mark.parametrize(
+    "build, layers",
+    [
+        (scaled_operands, ["lamina::ScaledMatMul"]),
+        (scaled_everywhere, ["lamina::ScaledMatMul"]),
+        (reciprocal, ["MatMul", "Div"]),
+        (shared_product, ["MatMul", "Mul", "Add"]),
+        (more_axes, ["MatMul", "Mul"]),
+    ],
+)
+def test_a_constant_factor_moves_into_a_product_of_activations(tmp_path, build, layers):
+    net = Net()
+    y = build(net, net.input("q", [2, 7, 9]), net.input("k", [2, 9, 5]))
+    model = net.save(tmp_path / "net.onnx", y)
+    feeds = {"q": 3 + net.random(2, 7, 9), "k": 3 + net.random(2, 9, 5)}
+    assert_agrees(model, feeds, "int8", "int16", "f32")
+    found = lamina_json("inspect", model.with_suffix(".lam"))["layers"]
+    assert [layer["op"] for layer in found] == layers
 
 
 def test_bias_and_relu_fold_into_matmul(tmp_path):

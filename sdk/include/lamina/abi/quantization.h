@@ -48,7 +48,9 @@ typedef struct lamina_input_role {
   int32_t input_channel_axis;
   int64_t groups;
   /* The bits that a weight is rounded to when the activations have 16. It is from 8 to 16, and 0
-   * means 16. */
+   * means 16. For an activation that stands in a weight's place, it asks that the values which
+   * calibration saw take only that many. Lamina may not grant that, and other values may be larger.
+   */
   int32_t wide_bits;
   /* A request to limit 8-bit weights so that a faster instruction can be used, or 0 for none. A
    * bundle is the weights of one channel whose indices differ only on `input_channel_axis`, and

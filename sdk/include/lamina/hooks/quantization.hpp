@@ -34,8 +34,9 @@ class Roles {
     summary_.size = sizeof summary_;
   }
 
-  Roles& activation(int input, int channel_axis = no_axis) {
-    return role(input, LAMINA_ROLE_ACTIVATION, {.channel_axis = channel_axis});
+  Roles& activation(int input, int channel_axis = no_axis, int wide_bits = 16) {
+    return role(input, LAMINA_ROLE_ACTIVATION,
+                {.channel_axis = channel_axis, .wide_bits = wide_bits});
   }
   Roles& weight(int input, const Weight& axes = {}) {
     return role(input, LAMINA_ROLE_WEIGHT, axes);

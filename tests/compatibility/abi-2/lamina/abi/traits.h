@@ -105,7 +105,9 @@ enum {
   /* Computes input 0 * input 1 + input 2 in f32, rounding the product first. Inputs 1 and 2 are
    * constants with the rank of input 0 and one value for each channel. Cross-layer equalization
    * uses it to undo and reapply its scales around a pointwise function, and it becomes part of that
-   * function's tables once the function is quantized. */
+   * function's tables once the function is quantized. Before a product it stands alone. If it has
+   * int8 and int16 kernels, they are used there, and each must write uint8 or int16 as the node
+   * says. */
   LAMINA_SERVICE_AFFINE = 3
 };
 
