@@ -147,6 +147,15 @@ bool FloatModel::selects_part(int index) const {
          });
 }
 
+bool FloatModel::is_smoothing(int index) const {
+  if (!facts[index].rescales_channels) return false;
+  const Node& node = graph.nodes[index];
+  const int producer = links.producer[node.inputs[0]];
+  const std::vector<int>& readers = links.readers[node.outputs[0]];
+  return producer != no_node && !facts[producer].is_tabulable() && !readers.empty() &&
+         std::ranges::all_of(readers, [&](int reader) { return facts[reader].is_product; });
+}
+
 double FloatModel::work() const {
   double sum = 1;
   for (const Facts& each : facts) sum += each.work;

@@ -48,6 +48,8 @@ struct FloatModel {
 
   // Whether the node is a view that drops elements, or shares them out among several outputs.
   bool selects_part(int node) const;
+  // Whether the node rescales channels for products, and is no part of a curve (smoothing.hpp).
+  bool is_smoothing(int node) const;
   // The sum of its nodes' work, which is never zero.
   double work() const;
 

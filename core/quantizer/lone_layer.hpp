@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <random>
 #include <vector>
 
 #include "core/interpreter/interpreter.hpp"
@@ -26,6 +27,18 @@ inline WholeLayer lone_layer(const Graph& graph, const Node& node, const Registr
   Layer layer = registry.create(lone, copy);
   layer.prepare(host_isa());
   return WholeLayer(std::move(layer));
+}
+
+// Returns random values of both signs and many magnitudes, which expose any bend in a layer's
+// function except one at zero.
+inline Array probe_values(const Dims& shape, std::minstd_rand& bits) {
+  const Array values = Array::zeros(DType::f32, shape);
+  for (float& value : values.values<float>()) {
+    const uint32_t word = bits();
+    value = (static_cast<float>(word & 0xffff) - 32768) *
+            static_cast<float>(1 << (word >> 16 & 15)) * 0x1p-22F;
+  }
+  return values;
 }
 
 }  // namespace lamina::core::quantizer

@@ -6,6 +6,7 @@
 #include "core/quantizer/calibration/sequences.hpp"
 #include "core/quantizer/calibration/wild_samples.hpp"
 #include "core/quantizer/encodings/encodings.hpp"
+#include "core/quantizer/equalization/smoothing.hpp"
 #include "core/quantizer/evaluation/verdict.hpp"
 #include "core/quantizer/precision/assignment.hpp"
 #include "core/quantizer/precision/search.hpp"
@@ -126,8 +127,10 @@ Quantized quantize(Graph graph, const Registry& registry, const Samples& samples
   const Samples with_state = with_recorded_state(graph, {registry, typical, options});
   const QuantizeContext context{registry, with_state, options, expose_states(graph)};
   graph = complete_encodings(prune(std::move(graph)), context);
-  const auto model = std::make_shared<const quantizer::FloatModel>(std::move(graph), registry);
+  auto model = std::make_shared<const quantizer::FloatModel>(std::move(graph), registry);
   const bool tries_hard = options.effort == Effort::best && samples.count > 0;
+  if (std::optional<Graph> smoothed = tries_hard ? with_smoothing(*model, context) : std::nullopt)
+    model = std::make_shared<const quantizer::FloatModel>(std::move(*smoothed), registry);
   const ChannelSets sets =
       tries_hard ? find_channel_sets(*model, requests_of(model->graph, options), {}, registry)
                  : ChannelSets{};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <mutex>
 #include <set>
 
@@ -14,9 +15,11 @@ namespace {
 
 constexpr int64_t fewest_advisable_samples = 8;
 
+constexpr Range no_values{INFINITY, -INFINITY};
+
 std::vector<Range> channel_ranges(const Value& value, int axis) {
   const Channels channels = stored_channels(value, axis);
-  std::vector<Range> ranges(channels.count);
+  std::vector<Range> ranges(channels.count, no_values);
   const float* values = value.data.as<float>().data();
   channels.for_each([&](int64_t c, int64_t i) {
     ranges[c] = joined(ranges[c], {values[i], values[i]});
@@ -76,6 +79,7 @@ class Collector {
     for (size_t c = 0; c < ranges.size(); ++c) {
       extremes_[id][c].below.add(-ranges[c].low);
       extremes_[id][c].above.add(ranges[c].high);
+      extremes_[id][c].values = joined(extremes_[id][c].values, ranges[c]);
     }
   }
 
@@ -103,9 +107,11 @@ class Collector {
     const float caution = context_.options.widening == Widening::as_needed ? 2 : 1;
     for (const std::vector<Extremes>& tensor : extremes_) {
       std::vector<ChannelRange>& channels = result_.channels.emplace_back();
-      for (const auto& [below, above] : tensor) {
-        channels.push_back(
-            {{-below.first(), above.first()}, {below.tail(count), above.tail(count)}, caution});
+      for (const auto& [below, above, values] : tensor) {
+        channels.push_back({{-below.first(), above.first()},
+                            {below.tail(count), above.tail(count)},
+                            caution,
+                            values});
       }
     }
     if (count < fewest_advisable_samples) {
@@ -134,6 +140,7 @@ class Collector {
   // The most extreme of one channel's minima and maxima, of which each sample gives one.
   struct Extremes {
     Largest below, above;
+    Range values = no_values;
   };
 
   // The padding of a bounded tensor is filled with infinities before it is ranked. That is no fault

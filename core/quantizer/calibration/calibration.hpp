@@ -21,6 +21,7 @@ struct ChannelRange {
   // How far the most extreme samples typically exceed one another at each end, as magnitudes.
   Range tails;
   float caution = 1;  // A factor on the room.
+  Range values{};     // As `seen`, but it need not include zero.
 
   // Returns the range that was seen, extended to leave room for the values of other samples.
   Range with_room() const;

@@ -15,18 +15,6 @@ namespace {
 
 constexpr int none = ChannelSets::none;
 
-// Returns random values of both signs and many magnitudes, which expose any bend in a layer's
-// function except one at zero.
-Array probe_values(const Dims& shape, std::minstd_rand& bits) {
-  const Array values = Array::zeros(DType::f32, shape);
-  for (float& value : values.values<float>()) {
-    const uint32_t word = bits();
-    value = (static_cast<float>(word & 0xffff) - 32768) *
-            static_cast<float>(1 << (word >> 16 & 15)) * 0x1p-22F;
-  }
-  return values;
-}
-
 class Finder {
  public:
   Finder(const FloatModel& model, const Requests& requests, const Registry& registry)
@@ -95,6 +83,7 @@ class Finder {
         handled = facts.activations;
     } else if (facts.rescales_channels) {
       open(node.outputs[0], facts.traits.axis);
+      if (model_.is_smoothing(index) && axes_[node.inputs[0]] == facts.traits.axis) handled = {0};
     } else if (facts.traits.is_view) {
       if (pass_through_view(node, facts.traits)) handled = {0};
     } else if (facts.is_concatenation()) {

@@ -5,6 +5,7 @@
 #include "core/compiler/passes/channels.hpp"
 #include "core/compiler/passes/linear_layer.hpp"
 #include "core/compiler/passes/passes.hpp"
+#include "core/quantizer/equalization/affine_nodes.hpp"
 #include "core/quantizer/lowering/tables.hpp"
 
 namespace lamina::core::quantizer {
@@ -50,39 +51,10 @@ int channel_axis(const FloatModel& model, TensorId root, TensorId result) {
   return -1;
 }
 
-Node affine_node(Graph& graph, const std::string& name, TensorId from, TensorId to, int axis,
-                 const std::vector<float>& gains, const std::vector<float>& offsets,
-                 const Registry& registry) {
-  Dims shape = Dims::filled(graph[from].shape.size(), 1);
-  shape[axis] = std::ssize(gains);
-  Node node = registry.service(LAMINA_SERVICE_AFFINE);
-  node.name = name;
-  node.inputs = {from, graph.add_constant(name + ":gains", Array::of(shape, gains)),
-                 graph.add_constant(name + ":offsets", Array::of(shape, offsets))};
-  node.outputs = {to};
-  registry.bind(graph, node);
-  return node;
-}
-
 // Names a new node as a part of the curve's last layer, so that an override of that layer reaches
 // the new node too.
 std::string part_name(const Graph& graph, const CurveSite& curve, const char* part) {
   return graph.nodes[curve.nodes.back()].name + part_separator + part;
-}
-
-TensorId add_twin(Graph& graph, TensorId id, const char* suffix) {
-  return graph.add({graph[id].name + suffix, DType::f32, graph[id].shape});
-}
-
-// Puts each of `added` before the node whose index is its key.
-void insert_nodes(Graph& graph, const std::multimap<int, Node>& added) {
-  std::vector<Node> nodes;
-  for (int index = 0; index <= std::ssize(graph.nodes); ++index) {
-    for (auto [each, end] = added.equal_range(index); each != end; ++each)
-      nodes.push_back(each->second);
-    if (index < std::ssize(graph.nodes)) nodes.push_back(std::move(graph.nodes[index]));
-  }
-  graph.nodes = std::move(nodes);
 }
 
 // Ends each curve with gains of 1, for equalization to set. The curves' nodes are renumbered.
@@ -125,7 +97,13 @@ void cut_flat_ends(std::vector<Range>& ranges, const FloatModel& model,
     int first = 0, end = points;
     while (first + 1 < end && std::abs(values[first + 1] - values[0]) < tolerance) ++first;
     while (first + 1 < end && std::abs(values[end - 1] - values[points]) < tolerance) --end;
-    ranges[c] = {arguments[c * (points + 1) + first], arguments[c * (points + 1) + end]};
+    // A channel that lay mostly in a flat part would keep only a sliver, and with it lose the room
+    // for other data at its open end. So it keeps half of its width, on that side.
+    const float half = (ranges[c].high - ranges[c].low) / 2;
+    Range& range =
+        ranges[c] = {arguments[c * (points + 1) + first], arguments[c * (points + 1) + end]};
+    if (end == points) range.high = std::max(range.high, range.low + half);
+    if (first == 0) range.low = std::min(range.low, range.high - half);
   }
 }
 
@@ -185,7 +163,8 @@ std::vector<CurveSite> find_curves(const Recipe& recipe) {
   for (int index = 0; index < std::ssize(assignment.choices); ++index) {
     const PrecisionAssignment::Choice& choice = assignment.choices[index];
     const TensorId result = model.graph.nodes[index].outputs[0];
-    if (choice.mode != PrecisionAssignment::Mode::table || assignment.is_inside_table[result])
+    if (choice.mode != PrecisionAssignment::Mode::table || assignment.is_inside_table[result] ||
+        model.is_smoothing(index))
       continue;
     ++tables[choice.root];
     const Tensor& tensor = model.graph[result];

@@ -29,9 +29,12 @@ struct Set {
   // Where filters sum this channel with others, its share of their results, relative to the channel
   // that has the greatest share. Negative if no filter does.
   double importance = -1;
+  // The channels of a smoothing node fill the range. They are mostly a normalization's, whose own
+  // gains made them uneven, and the weights that read them are large where the channels are small.
+  bool is_smoothed = false;
 
   float gain(GainRule rule) const {
-    const double gain = importance < 0                    ? headroom
+    const double gain = importance < 0 || is_smoothed     ? headroom
                         : rule == GainRule::by_importance ? headroom * std::sqrt(importance)
                                                           : std::sqrt(headroom);
     return spread == 0 || !std::isfinite(gain)
@@ -168,6 +171,7 @@ std::vector<Set> measure(const FloatModel& model, const ChannelSets& found,
   for (TensorId id = 0; id < std::ssize(found.axes); ++id) {
     for_each_channel(id, [&](Set& set, const ChannelRange& channel) {
       set.spread = std::max(set.spread, static_cast<double>(channel.seen.high) - channel.seen.low);
+      set.is_smoothed |= model.is_smoothing(model.links.producer[id]);
       if (!calibration.tensors[id].is_finite()) set.headroom = 1;
     });
   }
@@ -235,13 +239,20 @@ void undo_input_gains(Graph& graph, Node& node, const Facts& facts) {
   }
 }
 
-// Writes the gains into the affine layer behind a curve, whose gains were all 1 until now.
+// Makes an affine layer undo the gains of its input, and apply those of its result.
 void set_gains(Graph& graph, Node& node) {
+  if (const Quantization& inverses = graph[node.inputs[0]].equalization) {
+    Tensor& constant = graph[node.inputs[1]];
+    constant.data = scaled(constant, inverses.axis, inverses.scales);
+  }
   std::vector<float> gains = graph[node.outputs[0]].equalization.scales;
   if (gains.empty()) return;
   for (float& gain : gains) gain = 1 / gain;
-  Tensor& constant = graph[node.inputs[1]];
-  constant.data = Array::of(constant.shape, gains).data;
+  const int axis = graph[node.outputs[0]].equalization.axis;
+  for (const int input : {1, 2}) {
+    Tensor& constant = graph[node.inputs[input]];
+    constant.data = scaled(constant, axis, gains);
+  }
 }
 
 }  // namespace

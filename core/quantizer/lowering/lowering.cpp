@@ -214,6 +214,9 @@ class Lowering {
     const PrecisionAssignment::Choice& choice = assignment_.choices[index];
     const TensorId result = last.outputs[0];
     if (assignment_.is_inside_table[result]) return;
+    if (model_.is_smoothing(index) && model_.facts[index].takes_int8 &&
+        model_.facts[index].takes_int16)
+      return lower_smoothing(index);
     // The table is built for its input's parameters, so the root need not be converted if it
     // already has the right precision.
     const QuantParams stored = QuantParams::of(builder_.graph[builder_.primary(choice.root)]);
@@ -230,6 +233,7 @@ class Lowering {
     if (is_new) table->second = tabulate(model_, assignment_, index, from, to, context_);
     if (!table->second) return leave_in_f32(index);
     const Array& entries = *table->second;
+    if (!entries.data) return skip_table(index, to);
     Node lookup = context_.registry.service(LAMINA_SERVICE_LOOKUP);
     // The lookup is named after the model's own layers, not those that equalization added.
     std::vector<int> parts = table_nodes(model_, assignment_, index);
@@ -246,6 +250,30 @@ class Lowering {
       lookup.fused.insert(lookup.fused.end(), node.fused.begin(), node.fused.end());
     }
     builder_.append(std::move(lookup));
+  }
+
+  // The layer's own kernel is several times as fast as a table for each channel. Like a table, it
+  // writes whichever width is read.
+  void lower_smoothing(int index) {
+    Node node = source_.nodes[index];
+    const TensorId from = node.inputs[0], to = node.outputs[0];
+    const Precision stored = QuantParams::of(builder_.graph[builder_.primary(from)]).precision;
+    node.precision = stored == Precision::f32 ? assignment_.choices[index].precision : stored;
+    node.inputs[0] = stored == Precision::f32
+                         ? builder_.stored_as(from, scales_.of(from, node.precision))
+                         : builder_.primary(from);
+    builder_.define(to, written_params(to));
+    builder_.append(std::move(node));
+  }
+
+  // A function that changes no value needs at most a conversion.
+  void skip_table(int last, const QuantParams& to) {
+    const TensorId stored = builder_.stored_as(assignment_.choices[last].root, to);
+    builder_.alias(source_.nodes[last].outputs[0], stored);
+    Node* writer = builder_.producer(stored);
+    for (const int part : table_nodes(model_, assignment_, last)) {
+      if (writer != nullptr) writer->fused.push_back(source_.nodes[part].name);
+    }
   }
 
   // Keeps in f32 a function that is too steep for a table, whatever precision was asked of it.

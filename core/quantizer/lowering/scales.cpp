@@ -58,6 +58,7 @@ class Grouping {
     for (const Output& output : graph_.outputs)
       need(output.tensor, assignment_.written[output.tensor]);
     for (int index = count - 1; index >= 0; --index) join_inputs(index);
+    for (int index = 0; index < count; ++index) leave_bits_unused(index);
 
     std::vector<QuantParams> params;
     for (TensorId id = 0; id < std::ssize(graph_.tensors); ++id) {
@@ -91,6 +92,7 @@ class Grouping {
     }
     // Gains at the end of a table change nothing of where it is flat.
     const int last = tables_of_[id][0];
+    if (model_.is_smoothing(last)) return no_node;
     const bool ends_in_gains = model_.facts[last].rescales_channels;
     return ends_in_gains ? model_.links.producer[graph_.nodes[last].inputs[0]] : last;
   }
@@ -114,11 +116,15 @@ class Grouping {
       return fixed->range();
     if (tensor.is_constant()) return values_of(model_, calibration_, id)->seen();
     // The tensor's writer was rescaled so that each channel spans 0 to 255. With 16 bits there is
-    // room to spare on both sides.
+    // room to spare on both sides, which a transformer needs: some of its channels respond only to
+    // inputs that no sample was like.
     if (!tensor.equalization.zero_points.empty())
-      return precision == Precision::int8                    ? Range{0, 255}
-             : context_.options.precision == Precision::int8 ? Range{-64, 320}
-                                                             : Range{-255, 510};
+      return precision == Precision::int8 ? Range{0, 255} : Range{-255, 510};
+    // Gains made every channel fill the range, also one that was almost idle on the samples.
+    // Sixteen bits never needed those gains, and can spare more room for what other data hold.
+    if (precision == Precision::int16 && tensor.equalization &&
+        context_.options.precision == Precision::int8)
+      return with_headroom(with_headroom(with_headroom(seen(id))));
     // An 8-bit layer's 16-bit result has bits to spare, so its range is made symmetric. Scores that
     // were low on every sample may be high on other data.
     if (precision == Precision::int16 && is_widened_output(id))
@@ -288,6 +294,23 @@ class Grouping {
           !join(id, result, precision)) {
         need(id, precision);
       }
+    }
+  }
+
+  // Widens the range of an activation for which an int16 layer asks fewer bits. That is only for
+  // speed, so it is not done where the user wants the whole model in 16 bits.
+  void leave_bits_unused(int index) {
+    const PrecisionAssignment::Choice& choice = assignment_.choices[index];
+    if (choice.mode != Mode::kernel || choice.precision != Precision::int16 ||
+        context_.options.precision != Precision::int8) {
+      return;
+    }
+    for (const int input : model_.facts[index].activations) {
+      const TensorId id = graph_.nodes[index].inputs[input];
+      const int bits = model_.facts[index].roles.inputs[input].wide_bits;
+      if (bits == 0 || bits == 16 || graph_[id].is_constant()) continue;
+      const auto factor = static_cast<float>(1 << (16 - bits));
+      group_of(id, Precision::int16).need({seen(id).low * factor, seen(id).high * factor});
     }
   }
 

@@ -136,6 +136,8 @@ std::optional<Array> tabulate(const FloatModel& model, const PrecisionAssignment
   for (int i = 0; i < std::ssize(arguments); ++i)
     arguments[i] = from.dequantize(from.grid().low + i * step);
   std::vector<float> results = evaluate_table(model, assignment, last, arguments, context.registry);
+  // A table of bytes is as fast as a conversion, and may become an epilogue.
+  if (results == arguments && (is_wide || from == to)) return Array{};
   if (is_wide) {
     const bool has_exact_kernels = std::all_of(nodes.begin(), nodes.end(), [&](int index) {
       return model.graph.nodes[index].binding.exact &&

@@ -20,7 +20,8 @@ std::vector<float> evaluate_table(const FloatModel& model, const PrecisionAssign
 
 // Returns the table for the layer that offers LAMINA_SERVICE_LOOKUP. Returns nothing where
 // interpolation would be coarser than 8 bits, as for a logarithm near zero, and exact f32 kernels
-// can serve instead.
+// can serve instead. Returns an empty array for a function that changes no value, such as the guard
+// against NaN that PyTorch puts behind a softmax.
 std::optional<Array> tabulate(const FloatModel& model, const PrecisionAssignment& assignment,
                               int last, const QuantParams& from, const QuantParams& to,
                               const QuantizeContext& context);

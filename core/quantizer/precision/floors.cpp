@@ -87,6 +87,9 @@ void raise_behind_precise_operands(const FloatModel& model, std::vector<Precisio
 std::vector<Precision> precision_floors(const FloatModel& model, const Calibration& calibration) {
   std::vector floors(model.graph.nodes.size(), Precision::int8);
   if (calibration.tensors.empty()) return floors;
+  for (int index = 0; index < std::ssize(floors); ++index) {
+    if (model.is_smoothing(index)) floors[index] = Precision::int16;
+  }
   raise_around_masks(model, calibration, floors);
   raise_behind_precise_operands(model, floors);
   return floors;

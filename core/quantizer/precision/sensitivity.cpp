@@ -122,7 +122,8 @@ std::vector<Unit> units_of(const Recipe& recipe) {
         !choice.follows ||
         (model.facts[index].is_concatenation() &&
          choice.mode == PrecisionAssignment::Mode::kernel && model.is_taken_apart[node.outputs[0]]);
-    if (!has_own_error || is_pinned ||
+    // A smoothing node rounds only for the products that read it, and they answer for that.
+    if (!has_own_error || is_pinned || model.is_smoothing(index) ||
         (is_table ? assignment.is_inside_table[node.outputs[0]]
                   : choice.mode != PrecisionAssignment::Mode::kernel)) {
       continue;
