@@ -2,7 +2,8 @@
  * the command takes inputs that lie outside the calibrated range.
  *
  * INPUTS holds the bytes of one input after another. For each output, OUTPUTS gets its real shape
- * as int64 and then its whole buffer. */
+ * as int64 and then its whole buffer. A model with state runs three times, as the stored one did.
+ */
 #include <lamina/runtime.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,7 +40,8 @@ int main(int argc, char** argv) {
     results[i] = buffer_for(lamina_output(model, i));
     expect_ok(lamina_bind_output(context, i, results[i], NULL));
   }
-  expect_ok(lamina_run(context));
+  for (int left = lamina_state_bytes(model) > 0 ? 3 : 1; left > 0; --left)
+    expect_ok(lamina_run(context));
   for (int i = 0; i < output_count; ++i) {
     lamina_shape shape;
     expect_ok(lamina_output_real_shape(context, i, &shape));

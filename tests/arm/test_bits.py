@@ -54,7 +54,8 @@ def test_stored_artifacts_give_their_bits(artifact, kernels, cpu, tmp_path):
             return actual.tobytes() == expected.tobytes()
         return np.allclose(actual, expected, rtol=0, atol=1e-4, equal_nan=True)
 
-    triples = zip(facts["outputs"], outputs, arrays[count:], strict=True)
+    stored_outputs = arrays[count : len(arrays) - len(facts["states"])]
+    triples = zip(facts["outputs"], outputs, stored_outputs, strict=True)
     assert [io["name"] for io, actual, expected in triples if not is_right(actual, expected)] == []
 
 
