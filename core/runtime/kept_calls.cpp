@@ -33,7 +33,7 @@ void KeptCalls::add(const LoadedGroup& group, bool has_fixed_shares, bool is_con
 }
 
 TileFrame* KeptCalls::frame(size_t group, int worker) const {
-  return group < groups_.size() && groups_[group].frames ? &groups_[group].frames[worker] : nullptr;
+  return groups_[group].frames ? &groups_[group].frames[worker] : nullptr;
 }
 
 void KeptCalls::keep(size_t group) {

@@ -16,6 +16,9 @@
 namespace lamina::kernels {
 namespace {
 
+// The list of offsets for an input whose window is one run of memory.
+constexpr ptrdiff_t one_segment = 0;
+
 bool is_pointwise(const Problem& problem) {
   return problem.w.taps() == 1 && product(problem.stride) == 1 && problem.pad == PerAxis{} &&
          problem.x.extent == problem.y.extent;
@@ -215,7 +218,6 @@ class GemmDriver final : public Driver {
         !x.has_adjacent_channels()) {
       return INFINITY;
     }
-    static constexpr ptrdiff_t one_segment = 0;
     float largest = 0;
     PerAxis first{};
     do {
@@ -312,7 +314,6 @@ class GemmDriver final : public Driver {
                                buffers.energies);
     }
     if (layout.uses_im2col) {
-      static constexpr ptrdiff_t one_segment = 0;
       const int64_t element_bytes = size_of(kernel.input), pitch = layout.length * element_bytes;
       kernels_->im2col(input, layout.segment_length * element_bytes, count, buffers.windows, pitch);
       kernels_->list_pointers(buffers.window_starts, buffers.windows,
